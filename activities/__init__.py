@@ -1,0 +1,1 @@
+"""Activities touch the world: the model, tools, sources, memory and the journal."""

@@ -1,0 +1,34 @@
+"""What a tool is given besides its arguments."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from perdure.contracts import RunRequest
+from perdure.settings import Settings
+from perdure.store.database import Database
+from perdure.store.sources import Sources
+
+if TYPE_CHECKING:
+    from perdure.activities.model import Model
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """Declare a parameter of this type, and a tool receives it."""
+
+    run_id: str
+    request: RunRequest
+    idempotency_key: str
+    """The same on every attempt of this call. Pass it to services that accept one."""
+    settings: Settings
+    model: "Model"
+    database: Database
+    sources: Sources
+    """What this run has read."""
+    question: str | None = None
+    """In research, the sub-question that this call serves."""
+
+    @property
+    def context(self) -> Any:
+        """The request's `context`, which the model never sees."""
+        return self.request.context

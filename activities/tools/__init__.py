@@ -1,0 +1,1 @@
+"""The built-in tools. Every file here is discovered at start."""

@@ -1,0 +1,146 @@
+"""Settings, from the environment and then from `.env`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
+
+from platformdirs import user_cache_path, user_data_path
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from perdure.errors import Misconfigured
+
+DEFAULT_MODEL = "gpt-6-luna"
+_URL_PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@|[?&]password=([^&]+)")
+# Anything shorter is a placeholder, such as "ollama", and hiding it would mangle ordinary text.
+_SHORTEST_SECRET = 8
+
+
+class Settings(BaseSettings):
+    """Each field is read from `PERDURE_<NAME>`, unless it has a standard name of its own."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="PERDURE_",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        validate_by_name=True,
+        use_attribute_docstrings=True,
+    )
+
+    openai_api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY")
+    """The model provider's key. This or `OPENAI_BASE_URL` means that a model is configured."""
+    openai_base_url: str | None = Field(None, validation_alias="OPENAI_BASE_URL")
+    """An OpenAI-compatible server, such as `http://localhost:11434/v1`."""
+    model: str | None = None
+    """The default model. Unset: `gpt-6-luna` on OpenAI, or another server's only model."""
+    summary_model: str | None = None
+    """The model that condenses long runs. Unset: the run's own."""
+    model_api: Literal["responses", "chat"] | None = None
+    """`responses` or `chat`. Unset: Responses on OpenAI, Chat Completions elsewhere."""
+    model_prices: dict[str, tuple[float, float]] = {}
+    """Dollars per million input and output tokens, as in `{"my-model": [0.1, 0.5]}`."""
+    model_concurrency: int | None = Field(None, gt=0)
+    """Model calls at once on a worker. The rest queue, and do not time out."""
+    model_timeout: float = Field(300, gt=0)
+    """Seconds that a model may go without writing anything before the call is retried."""
+    token_threshold: int = Field(60_000, ge=500)
+    """The most tokens that a prompt holds. A run lowers it if the server shows a smaller limit."""
+
+    tool_timeout: float = Field(30, gt=0)
+    """Seconds for a tool that declares no timeout."""
+    tools: Path | None = None
+    """A folder of tool files."""
+    mcp_config: Path | None = None
+    """A JSON file with `mcpServers`."""
+    sql_url: SecretStr | None = None
+    """The Postgres database that `db_query` reads. Unset: the sample catalog."""
+    tavily_api_key: SecretStr | None = Field(None, validation_alias="TAVILY_API_KEY")
+    """Tavily's key. Unset: search uses DuckDuckGo, which needs none."""
+    tavily_url: str | None = None
+    """Another address for Tavily's API."""
+    fetch_allow: Annotated[list[str], NoDecode] = []
+    """Private `host[:port]`s that `read_page` may open, comma-separated."""
+    embedding_model: str = "Xenova/all-MiniLM-L6-v2"
+    """The fastembed model that recalls research by meaning. `none` recalls by keyword alone."""
+
+    webhook_url: SecretStr | None = None
+    """Told when a run needs approval or ends."""
+    webhook_secret: SecretStr | None = None
+    """Signs webhooks: `whsec_` and a base64 key. Required with `PERDURE_WEBHOOK_URL`."""
+
+    database_url: SecretStr | None = None
+    """Your own Postgres, with pgvector. Set it with `TEMPORAL_ADDRESS`, or set neither."""
+    temporal_address: str | None = Field(None, validation_alias="TEMPORAL_ADDRESS")
+    """Your own Temporal. Its other standard variables (namespace, API key, TLS) work too."""
+    temporal_ui_url: str | None = None
+    """Where people open Temporal's web UI, for links. Unset: the embedded one."""
+    task_queue: str = "perdure"
+    """The Temporal task queue."""
+    home: Path = Field(default_factory=lambda: user_data_path("perdure"))
+    """Where the embedded servers keep their data. Unset: your user data folder."""
+    cache: Path = Field(default_factory=lambda: user_cache_path("perdure"))
+    """Where downloaded programs and models go, for all homes. Unset: your user cache folder."""
+    port: int = Field(8000, ge=1, le=65535)
+    """The port of the API and the page."""
+    temporal_port: int = Field(7233, ge=1, le=64535)
+    """The embedded Temporal's port. Its web UI is on this plus 1000."""
+    api_token: SecretStr | None = None
+    """A bearer token for the API. Required to listen beyond loopback."""
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+    """A port on which `perdure worker` serves its own `/metrics`."""
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        """Read the settings, naming the variable (but never its value) if one is wrong."""
+        try:
+            return cls(**overrides)
+        except ValidationError as error:
+            mistake = error.errors()[0]
+            rule = mistake["msg"].removeprefix("Value error, ")
+            where = "".join(f"{cls.variable(str(name))} is wrong: " for name in mistake["loc"][:1])
+            raise Misconfigured(f"{where}{rule}. Mend it in the environment or .env.") from None
+        except ValueError as error:  # Undecodable .env, or a JSON setting that is not JSON.
+            raise Misconfigured(f"Cannot read the settings or .env (UTF-8): {error}") from None
+
+    @classmethod
+    def variable(cls, field: str) -> str:
+        """The environment variable behind a field."""
+        if field not in cls.model_fields:
+            return field
+        return str(cls.model_fields[field].validation_alias or f"PERDURE_{field.upper()}")
+
+    @property
+    def has_model(self) -> bool:
+        return bool(self.openai_api_key or self.openai_base_url)
+
+    def redact(self, text: str) -> str:
+        """Replace every key and password in a text with the name of its setting."""
+        for field, value in self:
+            if isinstance(value, SecretStr):
+                whole = value.get_secret_value()
+                passwords = ["".join(groups) for groups in _URL_PASSWORD.findall(whole)]
+                for secret in (whole, *passwords, *map(unquote, passwords)):
+                    if len(secret) >= _SHORTEST_SECRET:
+                        text = text.replace(secret, f"<{self.variable(field)}>")
+        return text
+
+    @field_validator("fetch_allow", mode="before")
+    @classmethod
+    def _split_commas(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("tools", "mcp_config", "home", "cache")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if bool(self.database_url) != bool(self.temporal_address):
+            raise ValueError("Set both PERDURE_DATABASE_URL and TEMPORAL_ADDRESS, or neither")
+        if self.webhook_url and not self.webhook_secret:
+            raise ValueError("PERDURE_WEBHOOK_URL needs PERDURE_WEBHOOK_SECRET to sign with")
+        return self

@@ -1,0 +1,1 @@
+"""Everything that Perdure keeps in Postgres."""
