@@ -1,0 +1,1 @@
+"""Evidence, as pure functions of text: reading, ranking, quoting and checking it."""
