@@ -1,0 +1,64 @@
+"""JSON Schemas from callers, tool files and MCP servers: checking them, and values against them."""
+
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from perdure.errors import Invalid
+from perdure.text import preview
+
+if TYPE_CHECKING:
+    from referencing._core import Resolver
+
+# Without an explicit registry, jsonschema would download whatever a `$ref` names.
+_NOTHING_REMOTE: Registry[Any] = Registry()
+_MOST_MISTAKES = 10
+
+
+def check_schema(schema: dict[str, Any]) -> None:
+    """Raise `Invalid` unless this is a JSON Schema that stands on its own."""
+    if not isinstance(schema.get("$schema", ""), str):
+        raise Invalid("The JSON Schema is wrong at $schema: it must be a URI. Remove it.")
+    try:
+        validator_for(schema, Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        raise Invalid(f"The JSON Schema is wrong at {_describe(error)}.") from None
+    root = Resource.from_contents(schema, DRAFT202012)
+    _check_references(root, _NOTHING_REMOTE.resolver_with_root(root))
+
+
+def mistakes(schema: dict[str, Any], value: Any) -> str | None:
+    """What is wrong with a value, in one line, or None. The schema has passed `check_schema`."""
+    validator = validator_for(schema, Draft202012Validator)(schema, registry=_NOTHING_REMOTE)
+    try:
+        errors = list(islice(validator.iter_errors(value), _MOST_MISTAKES))
+    except (RecursionError, Unresolvable):
+        return "$: the value nests too deeply, or the schema's $refs lead nowhere"
+    return "; ".join(_describe(best_match([error])) for error in errors) or None
+
+
+def _check_references(resource: Resource[Any], resolver: "Resolver[Any]") -> None:
+    keywords = resource.contents if isinstance(resource.contents, dict) else {}
+    for reference in filter(None, (keywords.get("$ref"), keywords.get("$dynamicRef"))):
+        try:
+            resolver.lookup(str(reference))
+        except (Unresolvable, ValueError):
+            raise Invalid(
+                f"The JSON Schema refers to {reference!r:.200}, which is not inside it. "
+                "Nothing is fetched: put the definition under $defs."
+            ) from None
+    for part in resource.subresources():
+        _check_references(part, resolver.in_subresource(part))
+
+
+def _describe(error: ValidationError | SchemaError) -> str:
+    # The message starts with the whole value, and a long one would crowd out the rule.
+    value = repr(error.instance)
+    message = error.message.replace(value, preview(value, 80), 1)
+    return f"{preview(error.json_path)}: {preview(message, 400)}"
