@@ -1,0 +1,47 @@
+-- name: remember
+-- Selected from `runs`, so that a run deleted meanwhile is simply not remembered.
+WITH saved AS (
+    INSERT INTO memories (run, topics, documents, model, embedding, sketch)
+    SELECT id, :topics::json, :documents::text[], :model::text,
+           :vector::real[]::halfvec, :sketch::real[]::halfvec
+    FROM runs WHERE id = :run
+    ON CONFLICT (run) DO UPDATE SET
+        topics = excluded.topics, documents = excluded.documents,
+        model = excluded.model, embedding = excluded.embedding, sketch = excluded.sketch
+    RETURNING id
+)
+INSERT INTO memory_terms (term, memory)
+SELECT term, id FROM saved, unnest(:terms::text[]) AS term
+ON CONFLICT DO NOTHING
+
+-- name: candidates
+-- Each way in reads a bounded number of rows, however many runs there are.
+WITH by_keyword AS (
+    SELECT memory AS id
+    FROM unnest(:terms::text[]) AS wanted, LATERAL (
+        SELECT memory FROM memory_terms WHERE term = wanted ORDER BY memory DESC LIMIT 1000
+    ) AS recent
+    GROUP BY memory ORDER BY count(*) DESC, memory DESC LIMIT 100
+), by_meaning AS (
+    SELECT id FROM memories
+    WHERE documents = '{}' AND :sketch::real[] IS NOT NULL
+    ORDER BY sketch <=> :sketch::real[]::halfvec(384) LIMIT 40
+), by_document AS (
+    SELECT id FROM memories
+    WHERE documents <> '{}' AND documents[1] = ANY(:documents::text[])
+    ORDER BY id DESC LIMIT 1000
+)
+SELECT run, topics,
+       CASE WHEN model = :model THEN 1 - (embedding <=> :vector::real[]::halfvec) END AS similarity
+FROM memories
+WHERE id = ANY(ARRAY(TABLE by_keyword UNION TABLE by_meaning UNION TABLE by_document))
+  AND run <> :exclude
+ORDER BY id DESC
+
+-- name: permitted
+-- EXCEPT hashes, where `<@` would compare each of 10,000 documents with every other.
+SELECT run FROM memories
+WHERE run = ANY(:runs::uuid[]) AND (
+    documents = '{}' OR documents = :documents::text[]
+    OR NOT EXISTS (SELECT unnest(documents) EXCEPT SELECT unnest(:documents::text[]))
+)
