@@ -1,0 +1,36 @@
+"""File locks. The kernel drops them when their holder dies, so they never go stale."""
+
+import asyncio
+import fcntl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+POLL = 0.01
+
+
+@asynccontextmanager
+async def locked(path: Path, *, shared: bool = False) -> AsyncIterator[BinaryIO]:
+    """Wait for a lock. It lasts until the file is closed, here and in any child that was given it."""
+    with path.open("ab", buffering=0) as file:  # noqa: ASYNC230
+        while not _take(file, shared=shared):  # noqa: ASYNC110
+            await asyncio.sleep(POLL)
+        yield file
+
+
+def is_locked(path: Path, *, shared: bool = False) -> bool:
+    """Whether `locked` would have to wait."""
+    try:
+        with path.open("rb") as file:
+            return not _take(file, shared=shared)
+    except FileNotFoundError:
+        return False
+
+
+def _take(file: BinaryIO, *, shared: bool) -> bool:
+    try:
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

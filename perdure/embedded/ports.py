@@ -1,0 +1,31 @@
+"""Loopback ports."""
+
+import socket
+from random import SystemRandom
+
+HOST = "127.0.0.1"
+UI_OFFSET = 1000
+# Below the ports that the kernel gives to outgoing connections, one of which could otherwise
+# take a server's port in the moment between its death and its restart.
+_QUIET_PORTS = range(12_000, 31_000)
+
+
+def free_port() -> int:
+    """A port that is free, as is the one where Temporal would put its web UI."""
+    while True:
+        port = SystemRandom().choice(_QUIET_PORTS)
+        if is_free(port) and is_free(port + UI_OFFSET):
+            return port
+
+
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0

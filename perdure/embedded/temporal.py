@@ -1,0 +1,71 @@
+"""The embedded Temporal: its single-binary server on SQLite, with the web UI."""
+
+import asyncio
+import json
+import signal
+from pathlib import Path
+
+from perdure.embedded.ports import HOST, UI_OFFSET, free_port, is_free, is_listening
+from perdure.embedded.programs import temporal_cli
+from perdure.embedded.server import Server
+from perdure.errors import Misconfigured
+
+_RETENTION = "36500d"
+_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL")
+_DYNAMIC_CONFIG = {
+    # By default the server looks for new tasks 20 times a second, which is most of a fast turn.
+    "history.transferProcessorMaxPollRPS": 1000,
+    "system.enableActivityEagerExecution": True,
+}
+
+
+class Temporal(Server):
+    name = "temporal"
+    # Every write is already on disk, and a graceful stop spends seconds draining for no one.
+    stop_signal = signal.SIGKILL
+
+    def choose_port(self) -> int:
+        port = self.settings.temporal_port
+        for needed, purpose in ((port, "Temporal"), (port + UI_OFFSET, "Temporal's web UI")):
+            if not is_free(needed):
+                raise Misconfigured(
+                    f"Port {needed}, which {purpose} needs, is taken. Stop what listens there, "
+                    f"or set PERDURE_TEMPORAL_PORT to a free port such as {free_port()}."
+                )
+        return port
+
+    async def create(self, data: Path) -> None:
+        # No flag sets how long histories are kept, so a first, private start changes it.
+        port = free_port()
+        await self._serve(data, port)
+        await self.wait_until(lambda: is_listening(port + UI_OFFSET))
+        with self.log.open("ab") as log:
+            update = await asyncio.create_subprocess_exec(
+                await temporal_cli(self.settings),
+                *("operator", "namespace", "update", "--namespace=default"),
+                *(f"--retention={_RETENTION}", f"--address={HOST}:{port}"),
+                stdout=log,
+                stderr=log,
+                env={"HOME": str(data)},
+            )
+        if await update.wait():
+            raise self.failure()
+        await self.stop()
+
+    async def launch(self, port: int) -> None:
+        await self._serve(self.data, port)
+
+    def is_ready(self) -> bool:
+        port = self.port
+        return port is not None and is_listening(port) and is_listening(port + UI_OFFSET)
+
+    async def _serve(self, data: Path, port: int) -> None:
+        await self.spawn(
+            *("env", f"HOME={data}", "TEMPORAL_VERSION_CHECK_DISABLED=1"),
+            *(await temporal_cli(self.settings), "server", "start-dev"),
+            *(f"--ip={HOST}", f"--port={port}", f"--ui-port={port + UI_OFFSET}"),
+            "--db-filename=temporal.db",
+            *(f"--sqlite-pragma={pragma}" for pragma in _PRAGMAS),
+            *(f"--dynamic-config-value={k}={json.dumps(v)}" for k, v in _DYNAMIC_CONFIG.items()),
+            cwd=data,
+        )
