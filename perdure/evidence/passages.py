@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from perdure.text import preview
 
 SHORTEST = 160
-LONGEST = 480
+LONGEST = 600
 
 _NOT_SPACE = re.compile(r"\S")
 _PARAGRAPH_END = re.compile(r"\n[^\S\n]*\n")

@@ -1,24 +1,21 @@
-"""Ranking passages for a query."""
+"""Ranking passages that are in memory, and choosing those that fit a budget."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
+from perdure.evidence.index import order, postings_of, weigh
 from perdure.evidence.passages import Passage
-from perdure.evidence.terms import terms
+
+# Looking any further would fill the last of the room with whatever is short.
+_MISFITS = 4
 
 
 def rank(query: str, passages: Sequence[Passage]) -> list[Passage]:
-    """The passages that match the query, best first."""
-    counts = [Counter(terms(passage.text)) for passage in passages]
-    scores = [0.0] * len(passages)
-    for term in set(terms(query)):
-        holders = [at for at, count in enumerate(counts) if term in count]
-        rarity = math.log((len(passages) + 1) / (len(holders) + 0.5))
-        for at in holders:
-            scores[at] += rarity * counts[at][term] / (counts[at][term] + 1.2)
-    order = sorted(range(len(passages)), key=lambda at: -scores[at])
-    return [passages[at] for at in order if scores[at] > 0]
+    """The passages that match the query, best first. Give each source's in reading order."""
+    by_source = groupby(passages, key=lambda passage: passage.source)
+    texts = [[passage.text for passage in group] for _, group in by_source]
+    ranked = order(weigh(query), list(map(postings_of, texts)), list(map(len, texts)))
+    return [passages[position] for position in ranked.tolist()]
 
 
 def best(query: str, passages: Sequence[Passage], chars: int) -> list[Passage]:
@@ -27,12 +24,21 @@ def best(query: str, passages: Sequence[Passage], chars: int) -> list[Passage]:
 
 
 def fit(ranked: Iterable[Passage], chars: int) -> list[Passage]:
-    """The first passages that fit in `chars` characters, leaving out any text seen before."""
-    chosen: dict[str, Passage] = {}
-    for passage in ranked:
+    """The first passages that fit in `chars` characters, each text once."""
+    chosen, misfits = [], 0
+    for passage in distinct(ranked):
         if len(passage.text) <= chars:
-            key = " ".join(passage.text.casefold().split())
-            if key not in chosen:
-                chosen[key] = passage
-                chars -= len(passage.text)
-    return list(chosen.values())
+            chosen.append(passage)
+            chars -= len(passage.text)
+        elif (misfits := misfits + 1) == _MISFITS:
+            break
+    return chosen
+
+
+def distinct(passages: Iterable[Passage]) -> Iterator[Passage]:
+    """Leave out each passage that repeats an earlier one, case and spacing aside."""
+    seen = set()
+    for passage in passages:
+        if (key := " ".join(passage.text.casefold().split())) not in seen:
+            seen.add(key)
+            yield passage

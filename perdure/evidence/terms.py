@@ -1,7 +1,10 @@
-"""The terms by which texts are matched: one method for every language, with nothing to set."""
+"""The terms by which texts are matched: one method for every language, with nothing to set.
 
+Stored documents are indexed by these terms: after a change here, raise `index.VERSION`.
+"""
+
+import re
 import unicodedata
-from functools import lru_cache
 
 import regex
 
@@ -14,6 +17,8 @@ _WORD = regex.compile(
     regex.V1,
 )
 _IS_UNSPACED = regex.compile(_UNSPACED)
+_IDEOGRAPH = regex.compile(r"[\p{Han}\p{Hangul}]")
+_ASCII_WORD = re.compile(r"[a-z]{1,64}|[0-9]{1,64}")  # The same words, found much faster.
 # What writers may leave out: accents, Hebrew and Arabic vowel points, soft hyphens and joiners.
 # The vowel signs of Indic scripts are letters in all but name, and stay.
 _OPTIONAL = regex.compile(
@@ -22,21 +27,35 @@ _OPTIONAL = regex.compile(
 
 
 def terms(text: str) -> list[str]:
-    """The terms of a text, in order and with repeats."""
-    return [term for word in words(text) for term in word_terms(word)]
+    """The stems of a text's words, in order and with repeats."""
+    return [stem for word in words(text) for stem in _stems(word)]
 
 
 def words(text: str) -> list[str]:
-    """The words and numbers of a text, without case or accents."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _OPTIONAL.sub("", unicodedata.normalize("NFKD", text)))
-    return _WORD.findall(text.casefold())
+    """The words and numbers of a text, without case or accents. An unspaced run is one word."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    bare = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text))
+    return _WORD.findall(unicodedata.normalize("NFC", bare).casefold())
 
 
-@lru_cache(maxsize=1 << 16)
-def word_terms(word: str) -> tuple[str, ...]:
+def search_terms(word: str) -> dict[str, float]:
+    """The terms that find a word in its other forms, each with its weight in a query.
+
+    Beginnings of several lengths see past endings, and the closer form shares more of them. The
+    word's end finds the head of a compound, and sees past the prefixes of Arabic or Swahili.
+    """
+    if word.isdecimal() or _IS_UNSPACED.match(word):
+        # One ideograph or Korean syllable can be a word; one letter of Thai or kana cannot.
+        return dict.fromkeys(_stems(word) + _IDEOGRAPH.findall(word), 1.0)
+    parts = dict.fromkeys((word[:3] if len(word) < 7 else word[:8], word[:4], word[:5], word[-5:]))
+    # The parts mostly match together, so a long word must not count once for each.
+    return dict.fromkeys(parts, len(parts) ** -0.5)
+
+
+def _stems(word: str) -> list[str]:
     if word.isdecimal():
-        return ("".join(str(int(digit)) for digit in word),)
+        return ["".join(str(unicodedata.decimal(digit, digit)) for digit in word)]
     if _IS_UNSPACED.match(word):
-        return tuple(word[at : at + 2] for at in range(max(1, len(word) - 1)))
-    return (word[:5],)
+        return [word[at : at + 2] for at in range(max(1, len(word) - 1))]
+    return [word[:5]]
