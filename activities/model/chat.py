@@ -1,0 +1,129 @@
+"""The Chat Completions API, as the many servers that imitate it really speak it."""
+
+from typing import Any
+
+from perdure.activities.model.draft import Draft, PartialCall, as_text
+from perdure.activities.model.faults import Fault
+from perdure.activities.model.wire import Api, function_of
+from perdure.conversation import Message, Prompt
+
+
+def _options(prompt: Prompt) -> dict[str, Any]:
+    options: dict[str, Any] = {"stream_options": {"include_usage": True}}
+    if prompt.tools:
+        options["tools"] = [
+            {
+                "type": "function",
+                "function": {
+                    "name": t.name,
+                    "description": t.description,
+                    "parameters": t.parameters,
+                },
+            }
+            for t in prompt.tools
+        ]
+    return options
+
+
+def _items(message: Message, echo: dict[str, Any]) -> list[dict[str, Any]]:
+    item: dict[str, Any] = {
+        "role": message.role,
+        "content": message.text,
+        **echo.get("message", {}),
+    }
+    if message.role == "tool":
+        item["tool_call_id"] = message.call_id
+    if message.calls:
+        item["content"] = message.text or None
+        item["tool_calls"] = [
+            {"id": call.id, "type": "function", "function": function_of(call)}
+            for call in message.calls
+        ]
+        for call, extra in zip(item["tool_calls"], echo.get("calls", ()), strict=False):
+            if extra:
+                call["extra_content"] = extra
+    return [item]
+
+
+class _ChatDraft(Draft):
+    def __init__(self) -> None:
+        super().__init__()
+        self._reasoning: list[str] = []
+        self._extras: dict[str, Any] = {}
+        self._open: dict[int | None, PartialCall] = {}
+
+    def read(self, event: dict[str, Any]) -> None:
+        if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
+            self.count(usage, "prompt_tokens", "completion_tokens")
+        self.from_ollama |= event.get("system_fingerprint") == "fp_ollama"
+        for choice in (event.get("choices") or ())[:1]:
+            if choice.get("error"):
+                raise Fault(choice)
+            self._read_delta(choice.get("delta") or choice.get("message") or {})
+            self.ending = choice.get("finish_reason") or self.ending
+
+    def _read_delta(self, delta: dict[str, Any]) -> None:
+        content = delta.get("content") or delta.get("refusal")
+        if isinstance(content, list):  # Mistral sends parts, of which thinking is one kind.
+            self.wrote("")
+            content = "".join(part.get("text", "") for part in content)
+        if content:
+            self.say(content)
+        if thought := delta.get("reasoning_content"):
+            self.wrote(thought)
+            self._reasoning.append(thought)
+        elif thought := delta.get("reasoning"):
+            self.wrote(thought)  # Not kept: Groq refuses a history that has it.
+        if extra := delta.get("extra_content"):
+            self._extras["extra_content"] = extra
+        for part in delta.get("tool_calls") or ():
+            self._read_call(part)
+
+    def _read_call(self, part: dict[str, Any]) -> None:
+        function = part.get("function") or {}
+        index, call_id = part.get("index"), str(part.get("id") or "")
+        name, arguments = str(function.get("name") or ""), as_text(function.get("arguments") or "")
+        if not (call_id or name or arguments or part.get("extra_content")):
+            return
+        call = self._open.get(index)
+        if call is None or _starts_another(call, call_id, name, arguments):
+            call = PartialCall(call_id)
+            self.calls.append(call)
+        self._open[index] = self._open[None] = call
+        if name != call.name:  # Some servers repeat the name, and a few send it in pieces.
+            call.name += name
+        if arguments:
+            call.arguments.append(arguments)
+        call.echo = part.get("extra_content") or call.echo
+        self.wrote(name + arguments)
+
+    def echo(self) -> Any:
+        fields = dict(self._extras)
+        if self._reasoning:
+            fields["reasoning_content"] = "".join(map(str, self._reasoning))
+        signatures = [call.echo for call in self.calls]
+        if fields or any(signatures):
+            return {CHAT.name: {"message": fields, "calls": signatures}}
+        return None
+
+
+def _starts_another(call: PartialCall, call_id: str, name: str, arguments: str) -> bool:
+    """Neither the index nor the id can be trusted alone: each may be absent, or repeated."""
+    if not (name and call.name):
+        return False
+    if call_id and call.id and call_id != call.id:
+        return True
+    closed = bool(call.arguments) and call.arguments[-1].rstrip().endswith("}")
+    return closed and (name != call.name or arguments.startswith("{") or not call_id)
+
+
+CHAT = Api(
+    name="chat",
+    path="/chat/completions",
+    history="messages",
+    cap="max_tokens",  # Ollama ignores the newer name, while servers that want it say so.
+    least_output=1,
+    options=_options,
+    items=_items,
+    draft=_ChatDraft,
+)

@@ -1,0 +1,203 @@
+"""One model call. Retrying, waiting and condensing are the workflow's."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from contextlib import aclosing, nullcontext, suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from perdure import prices
+from perdure.activities.model.chat import CHAT
+from perdure.activities.model.draft import Draft
+from perdure.activities.model.errors import ModelError, Passing, Rejected, Unreachable
+from perdure.activities.model.faults import Fault, redact
+from perdure.activities.model.quirks import Quirks
+from perdure.activities.model.responses import RESPONSES
+from perdure.activities.model.truncation import check_whole
+from perdure.conversation import Message, Prompt, Reply, Usage
+from perdure.settings import DEFAULT_MODEL, Settings
+from perdure.text import clean
+
+if TYPE_CHECKING:
+    from perdure.activities.model.server import Server
+
+_OPENAI_URL = "https://api.openai.com/v1"
+_OPENAI_ITSELF = re.compile(r"https://(\w+\.)?api\.openai\.com(:443)?(/|$)", re.IGNORECASE)
+_LINGER_SECONDS = 2  # After the model's last word, for the usage and the end of the stream.
+
+OnText = Callable[[str], object]
+
+
+class Model:
+    """The configured provider. One serves a whole worker, as `async with Model(settings)`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._url = (settings.openai_base_url or _OPENAI_URL).strip()
+        self._is_openai = bool(_OPENAI_ITSELF.match(self._url))
+        api = settings.model_api or ("responses" if self._is_openai else "chat")
+        self._api = RESPONSES if api == "responses" else CHAT
+        self._default = settings.model or (DEFAULT_MODEL if self._is_openai else None)
+        self._quirks: dict[str, Quirks] = {}
+        limit = settings.model_concurrency
+        self._queue = asyncio.Semaphore(limit) if limit else nullcontext()
+
+    async def __aenter__(self) -> Self:
+        if self._settings.has_model:
+            await asyncio.to_thread(self._warm_up)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if "_server" in vars(self):
+            await vars(self).pop("_server").close()
+
+    async def default_name(self) -> str:
+        """`PERDURE_MODEL`, else the default on OpenAI, else the only model that the server lists."""
+        server = self._server
+        if self._default is None:
+            try:
+                names = await server.models()
+            except Fault as fault:
+                if fault.status not in (404, 405, 501):
+                    raise fault.explain(self._settings) from None
+                names = []
+            if len(names) != 1:
+                listed = redact(", ".join(sorted(names)[:30]), self._settings) or "none"
+                raise Rejected(
+                    "Set PERDURE_MODEL to the model to use. "
+                    f"The server at OPENAI_BASE_URL lists: {listed}{', …' * (len(names) > 30)}."
+                )
+            self._default = clean(names[0])
+        return self._default
+
+    async def ask(self, text: str, *, name: str | None = None) -> str:
+        """Ask one question and return the answer's text."""
+        prompt = Prompt([Message("user", text)])
+        return (await self.complete(name or await self.default_name(), prompt)).message.text
+
+    async def complete(
+        self,
+        name: str,
+        prompt: Prompt,
+        *,
+        max_output: int | None = None,
+        on_text: OnText | None = None,
+    ) -> Reply:
+        """Make one call and return its whole reply, or raise a `ModelError`.
+
+        Args:
+            max_output: The most tokens that the model may write, reasoning included.
+            on_text: Given each piece of visible text as it is written.
+        """
+        quirks = self._quirks.get(name, Quirks())
+        async with self._queue:
+            options = self._options(name, prompt, max_output, quirks)
+            body = self._api.body(options, echo=quirks.echo)
+            while True:
+                draft = self._api.draft()
+                try:
+                    return await self._call(name, prompt, body, draft, on_text)
+                except Fault as fault:
+                    error = fault.explain(self._settings)
+                    if draft.size or draft.counts or fault.bad_sample:
+                        error.usage = self._usage(name, prompt, draft)
+                    elif isinstance(error, Rejected) and (mended := quirks.after(fault, options)):
+                        quirks, refused = mended, body
+                        options = self._options(name, prompt, max_output, quirks)
+                        body = self._api.body(options, echo=quirks.echo)
+                        if body != refused:
+                            # One run's stale reasoning must not cost all the others theirs.
+                            stale = "encrypted" in fault.text
+                            self._quirks[name] = replace(quirks, echo=quirks.echo or stale)
+                            continue
+                # Raised out here, so that it keeps no link to a fault that may quote the key.
+                raise error
+
+    def cost(self, name: str, read: int, wrote: int, *, cached: int = 0) -> float | None:
+        """US dollars for so many tokens at this provider, or None if the price is unknown."""
+        known = self._settings.model_prices
+        return prices.cost(name, read, wrote, cached_tokens=cached, prices=known, url=self._url)
+
+    def _options(
+        self, name: str, prompt: Prompt, max_output: int | None, quirks: Quirks
+    ) -> dict[str, Any]:
+        api = self._api
+        options = {"model": name, "stream": True, api.history: prompt.messages} | api.options(
+            prompt
+        )
+        if prompt.must_call and prompt.tools:
+            options["tool_choice"] = "required"
+        cap = None if max_output is None else max(max_output, api.least_output)
+        return quirks.apply(options, api.cap, cap)
+
+    async def _call(
+        self, name: str, prompt: Prompt, body: bytes, draft: Draft, on_text: OnText | None
+    ) -> Reply:
+        try:
+            await self._listen(body, draft, on_text)
+            if not self._is_openai:
+                check_whole(prompt, draft)
+            message = draft.message(prompt)
+        except ModelError as error:
+            if draft.size or draft.counts or draft.ending:
+                error.usage = self._usage(name, prompt, draft)
+            elif not isinstance(error, Unreachable | Rejected):
+                error.usage = None  # It may have been thinking, at our expense, all along.
+            raise
+        _show(draft, on_text)
+        return Reply(message, self._usage(name, prompt, draft))
+
+    async def _listen(self, body: bytes, draft: Draft, on_text: OnText | None) -> None:
+        """Read the stream into the draft, for as long as the model keeps writing."""
+        patience, clock = self._settings.model_timeout, asyncio.get_running_loop().time
+        events = self._server.events(self._api.path, body)
+        try:
+            async with asyncio.timeout(patience) as deadline, aclosing(events):
+                async for event in events:
+                    before = draft.size, draft.ending
+                    try:
+                        draft.read(event)
+                    except (AttributeError, LookupError, TypeError, ValueError):
+                        raise Fault("An event had an unknown form.") from None
+                    if (draft.size, draft.ending) != before:
+                        deadline.reschedule(
+                            clock() + (_LINGER_SECONDS if draft.ending else patience)
+                        )
+                        _show(draft, on_text)
+        except TimeoutError:
+            if not draft.ending:
+                raise Passing(
+                    f"The model wrote nothing for {patience:g} seconds. "
+                    "If it is only slow, raise PERDURE_MODEL_TIMEOUT."
+                ) from None
+        except Passing:
+            if not draft.ending:  # Otherwise the reply is whole and paid for.
+                raise
+
+    def _usage(self, name: str, prompt: Prompt, draft: Draft) -> Usage:
+        if counts := draft.counts:
+            cost = self.cost(name, counts.input, counts.output, cached=counts.cached)
+            return Usage(counts.input, counts.output, cost)
+        wrote = draft.estimate_output()
+        return Usage(prompt.tokens, wrote, self.cost(name, prompt.tokens, wrote), estimated=True)
+
+    @cached_property
+    def _server(self) -> "Server":
+        if not self._settings.has_model:
+            raise Rejected("No model is configured. Set OPENAI_API_KEY or OPENAI_BASE_URL.")
+        from perdure.activities.model.server import Server
+
+        return Server(self._settings, self._url)
+
+    def _warm_up(self) -> None:
+        """Do the slow imports now, and not on the event loop under a call's heartbeat."""
+        with suppress(Rejected):  # Each call reports a wrong setting, to the run that it fails.
+            _ = self._server
+        self.cost(self._default or DEFAULT_MODEL, 0, 0)
+
+
+def _show(draft: Draft, on_text: OnText | None) -> None:
+    if on_text and (piece := draft.markup.take()):
+        on_text(clean(piece))

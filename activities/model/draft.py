@@ -1,0 +1,132 @@
+"""A reply while it is being written, and what must hold before it counts as one."""
+
+import json
+import re
+import secrets
+import string
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from perdure.activities.model.errors import Cut, Passing, Rejected
+from perdure.activities.model.markup import Markup
+from perdure.conversation import Message, Prompt, ToolCall
+from perdure.text import clean, clean_json
+from perdure.tokens import count_tokens
+
+MOST_CHARACTERS = 4_000_000
+_PIECE_CHARACTERS = 16  # Charged for each piece, so that an endless trickle also ends.
+_RANDOM_ID = re.compile(r"[A-Za-z0-9_-]{20,40}")
+_ID_LENGTH = 9  # Mistral takes exactly nine letters and digits, and everyone else takes that too.
+
+
+@dataclass
+class PartialCall:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    echo: Any = None
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Tokens as the server reported them."""
+
+    input: int
+    output: int
+    cached: int
+
+
+class Draft(ABC):
+    """Each API fills this in from its own events."""
+
+    def __init__(self) -> None:
+        self.markup = Markup()
+        self.calls: list[PartialCall] = []
+        self.ending: str | None = None
+        """Why the model stopped, in the words of Chat Completions. None until it has."""
+        self.counts: Counts | None = None
+        self.from_ollama = False
+        self.size = 0
+        """Grows only when the model writes, so keep-alives do not pass for progress."""
+        self._written: list[str] = []
+
+    @abstractmethod
+    def read(self, event: dict[str, Any]) -> None:
+        """Take in one event, or a whole reply from a server that does not stream."""
+
+    @abstractmethod
+    def echo(self) -> Any:
+        """What the model will want back with this turn."""
+
+    def wrote(self, piece: str) -> None:
+        """Count output of any kind: text, arguments or reasoning."""
+        self._written.append(piece)
+        self.size += len(piece) + _PIECE_CHARACTERS
+        if self.size > MOST_CHARACTERS:
+            raise Cut("The model kept writing past the largest reply that is read, about 4 MB.")
+
+    def say(self, piece: str) -> None:
+        self.wrote(piece)
+        self.markup.feed(piece)
+
+    def count(self, usage: dict[str, Any], input_name: str, output_name: str) -> None:
+        read, wrote = int(usage.get(input_name) or 0), int(usage.get(output_name) or 0)
+        cached = int((usage.get(f"{input_name}_details") or {}).get("cached_tokens") or 0)
+        if read + cached > 0:  # Some servers fill the field with zeros.
+            # Gemini counts thinking, which it bills, only in the total.
+            wrote = max(wrote, int(usage.get("total_tokens") or 0) - read, 0)
+            self.counts = Counts(read + cached if cached > read else read, wrote, cached)
+
+    def estimate_output(self) -> int:
+        return count_tokens("".join(map(str, self._written)))
+
+    def message(self, prompt: Prompt) -> Message:
+        """The finished reply. Anything partial or empty raises instead."""
+        if self.ending in ("length", "max_tokens", "model_length"):
+            raise Cut("The model ran out of output tokens before the end of its reply.")
+        if self.ending == "content_filter":
+            raise Rejected(
+                "The provider's filter stopped the reply. Change the goal or PERDURE_MODEL."
+            )
+        if self.ending in (None, "error", "abort", "insufficient_system_resource"):
+            raise Passing("The model's reply broke off before its end.")
+        text = clean(self.markup.finish())
+        if not self.calls:
+            self.calls = [_recover(block) for block in self.markup.calls]
+        if not (text or self.calls):
+            raise Passing("The model's reply was empty. If this goes on, change PERDURE_MODEL.")
+        return Message("assistant", text, self._tool_calls(prompt), echo=clean_json(self.echo()))
+
+    def _tool_calls(self, prompt: Prompt) -> tuple[ToolCall, ...]:
+        used = {call.id for message in prompt.messages for call in message.calls}
+        calls = []
+        for call in self.calls:
+            # An id such as `call_0` comes again in turns and branches that this prompt lacks.
+            unique = call.id if _RANDOM_ID.fullmatch(call.id) and call.id not in used else _new_id()
+            used.add(unique)
+            arguments = clean("".join(call.arguments)).strip() or "{}"
+            calls.append(ToolCall(unique, clean(call.name), arguments))
+        return tuple(calls)
+
+
+def as_text(arguments: Any) -> str:
+    """Arguments should be JSON in a string, but some servers send the object."""
+    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+
+
+def _recover(block: str) -> PartialCall:
+    """The call in a `<tool_call>` block that the server left in the text."""
+    try:
+        written = json.loads(block, strict=False)
+        arguments = written.get("arguments") or written.get("parameters") or {}
+        return PartialCall(name=str(written["name"]), arguments=[as_text(arguments)])
+    except (ValueError, KeyError, AttributeError, RecursionError):
+        raise Passing(
+            "The model wrote a malformed tool call as text. If this goes on, turn on the "
+            "server's tool-call parser or change PERDURE_MODEL."
+        ) from None
+
+
+def _new_id() -> str:
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(_ID_LENGTH))

@@ -1,0 +1,47 @@
+"""How a model call fails, sorted by what the caller should do about it."""
+
+from perdure.conversation import Usage
+from perdure.errors import PerdureError
+
+
+class ModelError(PerdureError):
+    """A call gave no usable reply. The message holds no key."""
+
+    usage: Usage | None = Usage()
+    """What the call cost: zero if it was refused, None if nobody can tell."""
+
+
+class Passing(ModelError):
+    """The same call may well work next time."""
+
+    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Unreachable(Passing):
+    """No connection could be made."""
+
+
+class RateLimited(ModelError):
+    """The same call will work after a wait, of `retry_after` seconds if the server said."""
+
+    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Overflow(ModelError):
+    """Only a smaller call can work: at most `limit` tokens of prompt and output, if known."""
+
+    def __init__(self, message: str, *, limit: int | None = None) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+class Cut(ModelError):
+    """The reply ran out of room before its end."""
+
+
+class Rejected(ModelError):
+    """Nothing can work until a person changes something."""

@@ -1,0 +1,139 @@
+"""Reading a provider's complaint, whether it came as an HTTP status or inside a stream."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from perdure.activities.model.errors import ModelError, Overflow, Passing, RateLimited, Rejected
+from perdure.settings import Settings
+from perdure.text import clean, preview
+
+_BAD_SAMPLE = re.compile(r"tool_use_failed|output_parse_failed|json_validate_failed")
+_NO_CREDIT = re.compile(r"insufficient_quota|billing_(hard_limit|not_active)|credit balance is")
+_NO_MODEL = re.compile(
+    r"model_(not_found|decommissioned|deprecated)|invalid.model|not a valid model"
+)
+_ALLOWANCE = re.compile(r"limit:? (\d+),(?: used:? \d+,)? requested:? ~?(\d+)")
+_TOO_LONG = re.compile(
+    r"context_length_exceeded|exceed_context_size|maximum (context|model|prompt) length"
+    r"|context (length|size|window|limit).{0,40}exceed|exceed.{0,40}context (length|size|window|limit)"
+    r"|(prompt|input) is too long|input token count.{0,40}exceeds|reduce the length of the messages"
+)
+_WINDOW = re.compile(
+    r"(?:(?:context|model|prompt) (?:length|size|window|limit)(?: is only| is| of)?"
+    r"|tokens allowed|limit of|tokens >) \(?(\d{3,9})"
+)
+_TRY_AGAIN = re.compile(r"(?:try again|retry) in ((?:[\d.]+(?:ms|h|m|s))+)")
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|h|m|s)")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_MASKED_KEY = re.compile(r"(?<![\w-])([\w-]*)(?:\*{3,}|\.{3,}|…)([\w-]*)")
+_STATUS_OF = {"invalid_api_key": 401, "authentication_error": 401, "invalid_": 400}
+_MOST_READ = 4000  # Characters of a complaint: some servers quote the whole prompt in theirs.
+
+
+class Fault(Exception):
+    """An error as the server gave it. It may quote the key, so it never leaves this package."""
+
+    def __init__(
+        self, body: Any, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        if isinstance(body, list) and body:  # Gemini wraps its error in a list.
+            body = body[0]
+        if isinstance(body, dict):
+            body = body.get("error") or body
+        self.error: dict[str, Any] = body if isinstance(body, dict) else {"message": body}
+        self.headers = headers or {}
+        self.message = str(self.error.get("message") or self.error.get("detail") or body or "")
+        self.code = self.error.get("code") or self.error.get("type")
+        labels = " ".join(str(self.error.get(key) or "") for key in ("code", "type", "param"))
+        self.text = _THOUSANDS.sub("", f"{labels} {self.message}"[:_MOST_READ].lower())
+        """Everything that the server said, in the form that patterns are matched against."""
+        self.status = status or self._implied_status()
+
+    def _implied_status(self) -> int:
+        for key in ("code", "status_code", "status"):
+            if re.fullmatch(r"[45]\d\d", value := str(self.error.get(key))):
+                return int(value)
+        return next((status for word, status in _STATUS_OF.items() if word in self.text), 500)
+
+    @property
+    def bad_sample(self) -> bool:
+        """The model did write, but the server could not parse it."""
+        return bool(_BAD_SAMPLE.search(self.text))
+
+    def explain(self, settings: Settings) -> ModelError:
+        """The error to raise: what the server said, and what to do about it."""
+        code = f" {self.code}" if isinstance(self.code, str) else ""
+        quote = preview(redact(f"{self.status}{code}: {self.message}", settings), 500)
+        said = f"The server said: {quote}"
+        allowance = _ALLOWANCE.search(self.text)
+        if self.bad_sample:
+            return Passing(f"The model wrote a malformed tool call. {said}")
+        if self.status == 402 or _NO_CREDIT.search(self.text):
+            return Rejected(
+                f"The account has no credit. Add some, or change OPENAI_API_KEY. {said}"
+            )
+        if allowance and int(allowance[2]) > int(allowance[1]):
+            return Overflow(
+                f"One call is larger than the rate limit of {allowance[1]} tokens. "
+                f"Lower PERDURE_TOKEN_THRESHOLD or raise the account's limit. {said}",
+                limit=int(allowance[1]),
+            )
+        if self.status == 429 or ("rate_limit" in self.text and (allowance or self.status != 413)):
+            return RateLimited(
+                f"The provider's rate limit was reached. PERDURE_MODEL_CONCURRENCY spaces calls. {said}",
+                retry_after=self._retry_after(),
+            )
+        if self.status == 413 or _TOO_LONG.search(self.text):
+            return Overflow(
+                f"The prompt does not fit the model. Lower PERDURE_TOKEN_THRESHOLD. {said}",
+                limit=self._window(),
+            )
+        if _NO_MODEL.search(self.text):
+            return Rejected(f"The model is unknown or retired. Change PERDURE_MODEL. {said}")
+        if self.status in (408, 409, 425, 498, 499) or self.status >= 500:
+            return Passing(f"The model server failed. {said}", retry_after=self._retry_after())
+        if self.status in (401, 403):
+            return Rejected(f"Access was refused. Check OPENAI_API_KEY. {said}")
+        if self.status < 400 or self.status in (404, 405):
+            return Rejected(
+                "There is no such model or API at this address. Check PERDURE_MODEL, "
+                f"PERDURE_MODEL_API and OPENAI_BASE_URL, which usually ends in /v1. {said}"
+            )
+        return Rejected(
+            f"The request was refused. Check PERDURE_MODEL and PERDURE_MODEL_API. {said}"
+        )
+
+    def _window(self) -> int | None:
+        if isinstance(window := self.error.get("n_ctx"), int):
+            return window
+        return int(found[1]) if (found := _WINDOW.search(self.text)) else None
+
+    def _retry_after(self) -> float | None:
+        for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+            with suppress(ValueError):
+                if 0 <= (seconds := float(self.headers.get(header, "")) * unit) < math.inf:
+                    return seconds
+        with suppress(ValueError, OverflowError):
+            moment = parsedate_to_datetime(self.headers.get("retry-after", ""))
+            return max(0, moment.timestamp() - time.time())
+        if hint := _TRY_AGAIN.search(self.text):
+            return sum(float(n) * _SECONDS[unit] for n, unit in _DURATION.findall(hint[1]))
+        return None
+
+
+def redact(text: str, settings: Settings) -> str:
+    """Hide every secret, and the ends of the key that providers quote, as in `sk-ab***yz`."""
+    key = settings.openai_api_key.get_secret_value().strip() if settings.openai_api_key else ""
+
+    def hide(masked: re.Match[str]) -> str:
+        start, end = masked.groups()
+        is_key = len(start + end) >= 3 and key.startswith(start) and key.endswith(end)
+        return "<OPENAI_API_KEY>" if is_key else masked[0]
+
+    return clean(_MASKED_KEY.sub(hide, settings.redact(text)[:_MOST_READ]))

@@ -1,0 +1,127 @@
+"""The Responses API, with nothing stored at the provider."""
+
+from typing import Any
+
+from perdure.activities.model.draft import Draft, PartialCall, as_text
+from perdure.activities.model.faults import Fault
+from perdure.activities.model.wire import Api, function_of
+from perdure.conversation import Message, Prompt
+
+
+def _options(prompt: Prompt) -> dict[str, Any]:
+    options: dict[str, Any] = {"store": False, "include": ["reasoning.encrypted_content"]}
+    if prompt.tools:
+        # Strict is the default here, and would make every optional parameter required.
+        options["tools"] = [
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": False,
+            }
+            for tool in prompt.tools
+        ]
+    return options
+
+
+def _items(message: Message, echo: dict[str, Any]) -> list[dict[str, Any]]:
+    if message.role == "tool":
+        return [
+            {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
+        ]
+    if message.role != "assistant":
+        return [{"role": message.role, "content": message.text}]
+    content = [{"type": "output_text", "text": message.text, "annotations": []}]
+    said = {"type": "message", "role": "assistant", "content": content}
+    calls = [{"type": "function_call", "call_id": c.id, **function_of(c)} for c in message.calls]
+    # The echo gives the order and the ids. The words come from the message itself.
+    items: list[dict[str, Any]] = []
+    for item in echo.get("items", ()):
+        if item["type"] == "message":
+            items.append(said | item)
+        elif item["type"] != "function_call":
+            items.append(item)
+        elif calls:
+            items.append(calls.pop(0) | item)
+    if not any(item["type"] == "message" for item in items) and (message.text or not message.calls):
+        items.append(said)
+    return items + calls
+
+
+class _ResponsesDraft(Draft):
+    def __init__(self) -> None:
+        super().__init__()
+        self._output: list[dict[str, Any]] = []
+        self._streamed = False  # Whether the message being read has come as deltas.
+
+    def read(self, event: dict[str, Any]) -> None:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                self._say(event["delta"])
+            case "response.output_item.done":
+                self._read_item(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed" as kind:
+                self._end({"status": kind.removeprefix("response."), **event["response"]})
+            case None if "output" in event:
+                self._end(event)
+            case str(kind) if kind.endswith(".delta") and event.get("delta"):
+                self.wrote(event["delta"])
+
+    def _say(self, piece: str) -> None:
+        if not self._streamed and any(item["type"] == "message" for item in self._output):
+            self.say("\n\n")
+        self._streamed = True
+        if piece:
+            self.say(piece)
+
+    def _read_item(self, item: dict[str, Any]) -> None:
+        self.wrote("")
+        if item["type"] == "message":
+            if not self._streamed:
+                self._say("".join(p.get("text") or p.get("refusal") or "" for p in item["content"]))
+            self._streamed = False
+        elif item["type"] == "function_call":
+            arguments = [as_text(item.get("arguments") or "")]
+            self.calls.append(PartialCall(str(item.get("call_id")), str(item["name"]), arguments))
+        self._output.append(item)
+
+    def _end(self, response: dict[str, Any]) -> None:
+        self.count(response.get("usage") or {}, "input_tokens", "output_tokens")
+        if response.get("status") == "failed":
+            raise Fault(response.get("error") or "The response failed.")
+        if not self._output:
+            for item in response.get("output") or ():
+                self._read_item(item)
+        if response.get("status") == "incomplete":
+            reason = (response.get("incomplete_details") or {}).get("reason")
+            self.ending = reason if reason == "content_filter" else "length"
+        else:
+            self.ending = "stop"
+
+    def echo(self) -> Any:
+        several = sum(item["type"] == "message" for item in self._output) > 1
+        items = []
+        for item in self._output:
+            if item["type"] == "reasoning":
+                # With neither, it is only a reference to something that was never stored.
+                if item.get("encrypted_content") or item.get("content"):
+                    items.append({key: value for key, value in item.items() if value is not None})
+            elif item["type"] in ("message", "function_call"):
+                kept = ("type", "id", "status", "phase", *(["content"] if several else []))
+                items.append({key: item[key] for key in kept if item.get(key)})
+        if any(item["type"] == "reasoning" or "phase" in item for item in items):
+            return {RESPONSES.name: {"items": items}}
+        return None
+
+
+RESPONSES = Api(
+    name="responses",
+    path="/responses",
+    history="input",
+    cap="max_output_tokens",
+    least_output=16,
+    options=_options,
+    items=_items,
+    draft=_ResponsesDraft,
+)

@@ -1,0 +1,135 @@
+"""The connection to the model server. Importing this is slow, so only a configured model does."""
+
+import json
+import ssl
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Any
+
+import aiohttp
+import httpx2
+import openai
+
+from perdure.activities.model.draft import MOST_CHARACTERS
+from perdure.activities.model.errors import Passing, Rejected, Unreachable
+from perdure.activities.model.faults import Fault, redact
+from perdure.settings import Settings
+
+_CONNECT_SECONDS = 5
+_LIST_SECONDS = 15
+# Idle connections go before the five seconds after which uvicorn and llama.cpp close theirs.
+_LIMITS = httpx2.Limits(max_connections=10_000, keepalive_expiry=4)
+_MOST_EVENT_BYTES = 8 * MOST_CHARACTERS
+_NO_CONNECTION = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+
+
+class Server:
+    """Requests through the SDK, and replies as plain dicts, which cost far less than its models."""
+
+    def __init__(self, settings: Settings, url: str) -> None:
+        self._settings = settings
+        key = settings.openai_api_key.get_secret_value().strip() if settings.openai_api_key else ""
+        if not (key.isascii() and key.isprintable()):
+            raise Rejected("OPENAI_API_KEY holds a character that no key has. Copy it again.")
+        try:
+            address = httpx2.URL(url)
+        except httpx2.InvalidURL:
+            address = httpx2.URL()
+        if address.scheme not in ("http", "https") or not address.host:
+            raise Rejected("OPENAI_BASE_URL must be a URL such as http://localhost:11434/v1.")
+        self._shown = str(address.copy_with(userinfo=b"", query=None))
+        self._headers = {} if key else {"Authorization": openai.omit}
+        self._sdk = openai.AsyncOpenAI(
+            base_url=url,
+            api_key=key or "none",  # Given none, the SDK would look for one in the environment.
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            # A redirect would take the prompt, and perhaps the key, where nobody configured.
+            http_client=openai.DefaultAioHttpClient(limits=_LIMITS, follow_redirects=False),
+        )
+
+    async def close(self) -> None:
+        await self._sdk.close()
+
+    async def models(self) -> list[str]:
+        with self._translated():
+            response = await self._sdk.get(
+                "/models",
+                cast_to=httpx2.Response,
+                options={"headers": self._headers, "timeout": _LIST_SECONDS},
+            )
+        try:
+            return [str(model["id"]) for model in response.json()["data"]]
+        except (ValueError, KeyError, TypeError):
+            return []
+
+    async def events(self, path: str, body: bytes) -> AsyncGenerator[dict[str, Any]]:
+        """Post a request and yield its events, to the very end so that the connection is reused."""
+        with self._translated():
+            response = await self._sdk.post(
+                path,
+                content=body,
+                cast_to=httpx2.Response,
+                options={"headers": self._headers},
+                stream=True,
+                stream_cls=openai.AsyncStream[httpx2.Response],
+            )
+            assert isinstance(response, httpx2.Response)
+            async with aclosing(response):
+                kind = response.headers.get("content-type", "")
+                if "json" in kind:
+                    yield _parse(await _read_whole(response))
+                elif "text/event-stream" in kind:
+                    async for event in httpx2.EventSource(response, _MOST_EVENT_BYTES):
+                        if event.data.strip() not in ("", "[DONE]") and event.event != "ping":
+                            yield _parse(event.data, failed=event.event == "error")
+                else:
+                    raise Rejected(
+                        f"{self._shown} answered with {kind[:80]!r}, as no model server would. "
+                        "Check OPENAI_BASE_URL, which usually ends in /v1."
+                    )
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except openai.APIStatusError as error:
+            raise Fault(error.body, error.status_code, error.response.headers) from None
+        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
+            # The SDK calls a dropped connection a connect timeout, so ask aiohttp what it was.
+            cause: BaseException = error
+            while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
+                cause = cause.__cause__
+            why = redact(str(cause) or type(cause).__name__, self._settings)[:200]
+            if isinstance(cause, ssl.SSLError | ssl.CertificateError):
+                raise Rejected(
+                    f"TLS with {self._shown} failed ({why}). Check OPENAI_BASE_URL, or name its "
+                    "certificate authority in SSL_CERT_FILE."
+                ) from None
+            if isinstance(cause, _NO_CONNECTION):
+                raise Unreachable(
+                    f"Cannot reach the model server at {self._shown} ({why}). "
+                    "Start it, or change OPENAI_BASE_URL."
+                ) from None
+            raise Passing(f"The connection to the model server broke ({why}).") from None
+
+
+async def _read_whole(response: httpx2.Response) -> bytearray:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > _MOST_EVENT_BYTES:
+            raise Passing(f"The model server sent more than {_MOST_EVENT_BYTES:,} bytes at once.")
+    return body
+
+
+def _parse(data: str | bytearray, *, failed: bool = False) -> dict[str, Any]:
+    try:
+        event = json.loads(data)  # Not orjson, which refuses an emoji split over two events.
+    except (ValueError, RecursionError):
+        event = None
+    if not isinstance(event, dict):
+        raise Fault(data if failed else "An event was not a JSON object.")
+    if failed or event.get("error") or "error" in (event.get("type"), event.get("object")):
+        raise Fault(event)
+    return event

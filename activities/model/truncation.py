@@ -1,0 +1,36 @@
+"""Noticing a prompt that the server cut without saying so, as Ollama does."""
+
+from perdure.activities.model.draft import Draft
+from perdure.activities.model.errors import Overflow
+from perdure.conversation import Prompt
+
+_SMALLEST_WINDOW = 2048
+_NEAR = 8  # A cut prompt fills a window, or half of one, give or take the few tokens kept.
+
+
+def check_whole(prompt: Prompt, draft: Draft) -> None:
+    """Raise `Overflow` if the server's count shows that the model read only part of the prompt.
+
+    A low count alone proves nothing: our own is an estimate, and some servers report a constant,
+    or only what they had not cached.
+    """
+    if not draft.counts or draft.counts.cached:
+        return
+    read = draft.counts.input
+    window = 1 << (read * 3 // 2).bit_length() - 1
+    fills_window = abs(read - window) <= _NEAR and read > _SMALLEST_WINDOW // 2
+    if draft.from_ollama:
+        # It also drops whole messages, which leaves a count of any size.
+        dropped = read > _SMALLEST_WINDOW // 2 and prompt.tokens > max(
+            2 * read, 2 * _SMALLEST_WINDOW
+        )
+        truncated = dropped or (fills_window and prompt.tokens > 1.15 * read)
+    else:
+        truncated = fills_window and prompt.tokens > 1.5 * read
+    if truncated:
+        raise Overflow(
+            f"The server read only {read:,} of the prompt's {prompt.tokens:,} or so tokens. "
+            "Raise its context window (for Ollama, restart it with OLLAMA_CONTEXT_LENGTH=32768), "
+            "or lower PERDURE_TOKEN_THRESHOLD.",
+            limit=max(read, _SMALLEST_WINDOW),
+        )

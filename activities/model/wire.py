@@ -1,0 +1,63 @@
+"""Building a request's body from messages that are each encoded only once."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from perdure.activities.model.draft import Draft
+from perdure.conversation import Message, Prompt, ToolCall
+from perdure.text import clean_json
+
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+
+
+@dataclass(frozen=True)
+class Api:
+    """All that differs between Chat Completions and Responses."""
+
+    name: str
+    path: str
+    history: str
+    """The option that holds the conversation."""
+    cap: str
+    """The option that caps the output."""
+    least_output: int
+    options: Callable[[Prompt], dict[str, Any]]
+    items: Callable[[Message, dict[str, Any]], list[dict[str, Any]]]
+    """A message's wire form, given the part of its echo that belongs to this API."""
+    draft: Callable[[], Draft]
+
+    def body(self, options: dict[str, Any], *, echo: bool) -> bytes:
+        """Encode a request, whose history is still a list of `Message`."""
+        key = self.name if echo else f"{self.name} without echo"
+        rest = {name: value for name, value in options.items() if name != self.history}
+        parts = [_encode(rest)[:-1], b',"%b":[' % self.history.encode()]
+        separator = b""
+        for message in options[self.history]:
+            if key not in message.encoded:
+                own = message.echo.get(self.name) if echo and message.echo else None
+                message.encoded[key] = _encode(self.items(message, own or {}))[1:-1]
+            parts += separator, message.encoded[key]
+            separator = b","
+        parts.append(b"]}")
+        return b"".join(parts)
+
+
+def function_of(call: ToolCall) -> dict[str, str]:
+    """A past call as providers accept it: they refuse a history that holds their own mistakes."""
+    try:
+        valid = isinstance(orjson.loads(call.arguments), dict)
+    except orjson.JSONDecodeError:
+        valid = False
+    name = _NOT_IN_A_NAME.sub("_", call.name[:64]) or "unnamed"
+    return {"name": name, "arguments": call.arguments if valid else "{}"}
+
+
+def _encode(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:  # A lone surrogate: too rare to search every text for.
+        return orjson.dumps(clean_json(value))

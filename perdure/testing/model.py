@@ -1,0 +1,192 @@
+"""A model server on loopback that says what a test tells it to."""
+
+import asyncio
+import inspect
+import traceback
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Literal, Self
+
+import orjson
+from aiohttp import web
+
+from perdure.testing.replies import Call, Chunk, Failure, HangUp, Raw, Scripted, call, fail, raw
+from perdure.testing.requests import Request
+from perdure.testing.wire import ChatAnswer, ResponsesAnswer
+
+__all__ = ["Call", "HangUp", "Request", "Scripted", "ScriptedModel", "call", "fail", "raw"]
+
+Responder = Callable[[Request], Scripted | Awaitable[Scripted]]
+
+
+class ScriptedModel:
+    """Speaks Chat Completions and Responses, streamed or not, and is as strict as a provider.
+
+        async with ScriptedModel() as model:
+            model.script(call("get_weather", city="Oslo"), "It is 4 degrees.")
+            ...  # Run with model.env, then look at model.requests.
+
+    Args:
+        window: Refuse a prompt that, with its output cap, is more tokens than this.
+        models: The names that `/v1/models` lists. Any name is served.
+        port: A fixed port, so that a restarted server keeps its address.
+        keep_requests: Turn off for very long runs, whose prompts would fill memory.
+    """
+
+    def __init__(
+        self,
+        *,
+        window: int | None = None,
+        models: Sequence[str] = ("scripted",),
+        port: int = 0,
+        keep_requests: bool = True,
+    ) -> None:
+        self.window = window
+        self.models = list(models)
+        self.port = port
+        self.keep_requests = keep_requests
+        self.requests: list[Request] = []
+        self.count = 0
+        """Requests received, kept or not."""
+        self._script: deque[Scripted] = deque()
+        self._responder: Responder | None = None
+        self._changed = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        app = web.Application(client_max_size=1 << 28)
+        app.router.add_get("/v1/models", self._list_models)
+        app.router.add_post("/v1/{api:chat/completions|responses}", self._serve)
+        # A held reply ends when its client leaves or the server stops.
+        self._runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01
+        )
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=4096).start()
+        self.port = self._runner.addresses[0][1]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._runner.cleanup()
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that point a process at this server, and hide any real key from it."""
+        return {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "unused"}
+
+    def script(self, *replies: Scripted) -> None:
+        """Queue replies, one for each request in order of arrival."""
+        self._script.extend(replies)
+
+    def respond(self, responder: Responder) -> Responder:
+        """Answer with a function, async or not, whenever no scripted reply is queued."""
+        self._responder = responder
+        return responder
+
+    def reset(self) -> None:
+        """Forget the script, the responder and the requests."""
+        self._script.clear()
+        self._responder = None
+        self.requests = []
+        self.count = 0
+
+    async def wait_for(self, count: int, *, timeout: float = 60) -> None:
+        """Wait until this many requests have arrived."""
+        await self.wait_until(lambda: self.count >= count, timeout=timeout)
+
+    async def wait_until(self, condition: Callable[[], object], *, timeout: float = 60) -> None:
+        """Wait for something to be true of the requests, such as `requests[0].hung_up`."""
+        async with asyncio.timeout(timeout):
+            while not condition():
+                self._changed.clear()
+                await self._changed.wait()
+
+    async def _list_models(self, _: web.Request) -> web.Response:
+        data = [{"id": name, "object": "model"} for name in self.models]
+        return _json({"object": "list", "data": data})
+
+    async def _serve(self, http: web.Request) -> web.StreamResponse:
+        api: Literal["chat", "responses"] = "responses" if "responses" in http.path else "chat"
+        headers = {name.lower(): value for name, value in http.headers.items()}
+        request = Request(api, orjson.loads(await http.content.read()), headers)
+        self.count += 1
+        if self.keep_requests:
+            self.requests.append(request)
+        self._changed.set()
+        try:
+            return await self._send(http, request, await self._choose(request))
+        except ConnectionError:
+            request.hung_up = True
+            return web.Response()
+        except asyncio.CancelledError:
+            request.hung_up = not request.finished
+            raise
+        finally:
+            self._changed.set()
+
+    async def _choose(self, request: Request) -> Scripted:
+        if flaw := request.flaw():
+            return fail(400, flaw, type="invalid_request_error")
+        if self.window and (size := request.tokens + (request.max_output or 0)) > self.window:
+            message = (
+                f"This model's maximum context length is {self.window} tokens. "
+                f"However, you requested {size} tokens."
+            )
+            return fail(400, message, code="context_length_exceeded")
+        if self._script:
+            return self._script.popleft()
+        if self._responder is None:
+            return fail(400, f"The script has no reply for request {self.count}.")
+        try:
+            reply = self._responder(request)
+            return await reply if inspect.isawaitable(reply) else reply
+        except Exception:
+            # Not a 500, which would be retried: a mistake in a test should fail it at once.
+            return fail(400, f"The responder raised: {traceback.format_exc(limit=-1)}")
+
+    async def _send(
+        self, http: web.Request, request: Request, reply: Scripted
+    ) -> web.StreamResponse:
+        if isinstance(reply, Failure):
+            request.finished = True
+            return _json({"error": reply.error}, status=reply.status, headers=reply.headers)
+        if isinstance(reply, Raw):
+            return await _stream(http, request, reply.chunks)
+        pieces = [reply] if isinstance(reply, str | Call) else reply
+        answer = (ChatAnswer if request.api == "chat" else ResponsesAnswer)(request, pieces)
+        if request.body.get("stream"):
+            return await _stream(http, request, answer.events())
+        pauses = [piece for piece in answer.pieces if not isinstance(piece, str | Call)]
+        document = orjson.dumps(answer.document()).decode()
+        return await _stream(http, request, [*pauses, document], "application/json")
+
+
+async def _stream(
+    http: web.Request, request: Request, chunks: Iterable[Chunk], kind: str = "text/event-stream"
+) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": kind})
+    await response.prepare(http)
+    ready = bytearray()  # Whatever lies between two pauses goes out in one write.
+    for chunk in chunks:
+        if isinstance(chunk, dict):
+            name = f"event: {chunk['type']}\n" if "type" in chunk else ""
+            ready += b"%bdata: %b\n\n" % (name.encode(), orjson.dumps(chunk))
+        elif isinstance(chunk, str):
+            ready += chunk.encode()
+        else:
+            await response.write(bytes(ready))
+            ready.clear()
+            if isinstance(chunk, HangUp):
+                http.protocol.force_close()
+                return response
+            await (chunk.wait() if isinstance(chunk, asyncio.Event) else asyncio.sleep(chunk))
+    await response.write_eof(bytes(ready))
+    request.finished = True
+    return response
+
+
+def _json(document: dict[str, Any], **options: Any) -> web.Response:
+    return web.Response(body=orjson.dumps(document), content_type="application/json", **options)

@@ -1,0 +1,142 @@
+"""A request as a `ScriptedModel` received it, read the same way for both APIs."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import orjson
+
+from perdure.conversation import Message, ToolCall
+
+CHARACTERS_PER_TOKEN = 4
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@dataclass
+class Request:
+    api: Literal["chat", "responses"]
+    body: dict[str, Any]
+    headers: dict[str, str]
+    """With names in lower case."""
+    finished: bool = False
+    """The reply was sent to its end."""
+    hung_up: bool = False
+    """The client left before the end."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    """What the reply was billed. Both stay 0 for a failure or a raw stream."""
+
+    @property
+    def model(self) -> str:
+        return str(self.body.get("model"))
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        if self.api == "chat":
+            return [_chat_message(message) for message in self.body["messages"]]
+        return _responses_messages(self.body)
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools on offer."""
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+
+    @property
+    def results(self) -> list[str]:
+        """The text of each tool result so far."""
+        return [message.text for message in self.messages if message.role == "tool"]
+
+    @property
+    def text(self) -> str:
+        """The whole prompt, tool calls included."""
+        return "\n".join(
+            message.text + "".join(f"\n{c.name}({c.arguments})" for c in message.calls)
+            for message in self.messages
+        )
+
+    @property
+    def turn(self) -> int:
+        """How many times the model has spoken in this conversation."""
+        return sum(message.role == "assistant" for message in self.messages)
+
+    @property
+    def max_output(self) -> int | None:
+        names = ("max_output_tokens", "max_completion_tokens", "max_tokens")
+        return next((self.body[name] for name in names if name in self.body), None)
+
+    @cached_property
+    def tokens(self) -> int:
+        """The prompt's size: four ASCII characters, or one of any other kind, to a token."""
+        tools = orjson.dumps(self.body["tools"]).decode() if "tools" in self.body else ""
+        return tokens_in(tools) + sum(
+            3
+            + tokens_in(message.text)
+            + sum(tokens_in(c.name + c.arguments) for c in message.calls)
+            for message in self.messages
+        )
+
+    def flaw(self) -> str | None:
+        """Why a real provider would refuse this request, if it would."""
+        names = self.tools
+        unanswered: set[str | None] = set()
+        for message in self.messages:
+            if message.role == "tool":
+                if message.call_id not in unanswered:
+                    return f"The tool result {message.call_id!r} follows no call."
+                unanswered.remove(message.call_id)
+            elif unanswered:
+                break
+            for call in message.calls:
+                if not call.id or call.id in unanswered:
+                    return f"The call id {call.id!r} is empty or used twice."
+                if not _is_object(call.arguments):
+                    return f"The arguments of {call.id!r} are not a JSON object."
+                unanswered.add(call.id)
+                names.append(call.name)
+        if unanswered:
+            return f"The calls {unanswered} have no result."
+        return next((f"Invalid name {n!r}." for n in names if not _NAME.fullmatch(n)), None)
+
+
+def tokens_in(text: str) -> int:
+    plain = len(text) if text.isascii() else len(text.encode("ascii", "ignore"))
+    return -(-plain // CHARACTERS_PER_TOKEN) + len(text) - plain
+
+
+def _chat_message(message: dict[str, Any]) -> Message:
+    calls = tuple(
+        ToolCall(call["id"], call["function"]["name"], call["function"]["arguments"])
+        for call in message.get("tool_calls") or ()
+    )
+    return Message(message["role"], _text(message), calls, message.get("tool_call_id"))
+
+
+def _responses_messages(body: dict[str, Any]) -> list[Message]:
+    messages = [Message("system", body["instructions"])] if body.get("instructions") else []
+    if isinstance(body["input"], str):
+        return [*messages, Message("user", body["input"])]
+    for item in body["input"]:
+        match item.get("type", "message"):
+            case "message":
+                messages.append(Message(item["role"], _text(item)))
+            case "function_call_output":
+                messages.append(Message("tool", item["output"], call_id=item["call_id"]))
+            case "function_call":
+                spoke = messages and messages[-1].role == "assistant"
+                turn = messages.pop() if spoke else Message("assistant", "")
+                call = ToolCall(item["call_id"], item["name"], item["arguments"])
+                messages.append(replace(turn, calls=(*turn.calls, call)))
+    return messages
+
+
+def _text(message: dict[str, Any]) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+
+
+def _is_object(arguments: str) -> bool:
+    try:
+        return isinstance(orjson.loads(arguments), dict)
+    except orjson.JSONDecodeError:
+        return False
