@@ -6,6 +6,7 @@ take turns at `door`, so nobody joins a stack that the last to leave is stopping
 
 import asyncio
 import logging
+import os
 from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -20,7 +21,7 @@ from perdure.settings import Settings
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.1
-_RETRY_SECONDS = 2
+_LONGEST_RETRY_SECONDS = 10
 
 
 class Home:
@@ -28,7 +29,7 @@ class Home:
         self.folder = settings.home / "servers"
         self.postgres = Postgres(settings, self.folder)
         self.temporal = Temporal(settings, self.folder)
-        self.servers = (self.postgres, self.temporal)
+        self.servers: tuple[Server, ...] = (self.postgres, self.temporal)
         self._members = self.folder / "members"
 
     @property
@@ -42,7 +43,7 @@ class Home:
             async with self._door():
                 if not self.has_members:
                     for server in self.servers:
-                        if not server.is_alive:
+                        if not server.pid:
                             server.forget_port()
                 leaving.push_async_callback(self._stop_if_last)
                 await leaving.enter_async_context(locked(self._members, shared=True))
@@ -68,6 +69,9 @@ class Home:
         async with AsyncExitStack() as stack:
             try:
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # Root could go on, and would leave files that the owner can no longer open.
+                if self.folder.stat().st_uid != os.geteuid():
+                    raise PermissionError(0, "it belongs to another user")
                 await stack.enter_async_context(locked(self.folder / "door"))
             except OSError as error:
                 raise Misconfigured(
@@ -86,14 +90,18 @@ class Home:
 
 
 async def _keep_alive(server: Server) -> None:
+    pause = _WATCH_SECONDS
     while True:
-        await asyncio.sleep(_WATCH_SECONDS)
+        await asyncio.sleep(pause)
         try:
             server.trim_log()
-            await server.start()
+            if not server.pid:
+                log.warning("The embedded %s has died. Starting it again.", server.name.title())
+                await server.start()
+            pause = _WATCH_SECONDS
         except (PerdureError, OSError) as error:
             log.warning("%s", error)
-            await asyncio.sleep(_RETRY_SECONDS)
+            pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
 
 
 async def _side_by_side(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:

@@ -11,12 +11,18 @@ POLL = 0.01
 
 
 @asynccontextmanager
-async def locked(path: Path, *, shared: bool = False) -> AsyncIterator[BinaryIO]:
-    """Wait for a lock. It lasts until the file is closed, here and in any child that was given it."""
-    with path.open("ab", buffering=0) as file:  # noqa: ASYNC230
+async def locked(
+    path: Path, *, shared: bool = False, bequeath: bool = False
+) -> AsyncIterator[BinaryIO]:
+    """Wait for a lock. If bequeathed, it stays with the children that were given the file."""
+    with path.open("ab", buffering=0) as file:
         while not _take(file, shared=shared):  # noqa: ASYNC110
             await asyncio.sleep(POLL)
-        yield file
+        try:
+            yield file
+        finally:
+            if not bequeath:
+                fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def is_locked(path: Path, *, shared: bool = False) -> bool:

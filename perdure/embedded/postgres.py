@@ -90,21 +90,15 @@ class Postgres(Server):
             status = (self.data / "postmaster.pid").read_text().split()
         except FileNotFoundError:
             return False
-        return status[-1:] == ["ready"] and not self._is_headless()
+        return status[-1:] == ["ready"]
 
     def clear_remains(self) -> None:
         # A backend deep in a query does not notice that the server has died.
-        if self._is_headless():
-            for process in psutil.process_iter(["name"]):
-                with suppress(psutil.Error):
-                    if process.info["name"] == "postgres" and self.data.samefile(process.cwd()):
-                        process.kill()
-
-    def _is_headless(self) -> bool:
-        try:
-            return bool(pid := self.pid) and psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
+        data = str(self.data.resolve())
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.name() == "postgres" and process.cwd() == data:
+                    process.kill()
 
     async def _run(
         self, program: str, data: Path, *arguments: str, pass_fds: tuple[int, ...] = ()
@@ -115,9 +109,9 @@ class Postgres(Server):
             account = {"user": _NOBODY, "group": _GROUP, "extra_groups": []}
             if not _is_public(settings.cache):
                 settings = settings.model_copy(update={"cache": _PUBLIC_CACHE})
+            await asyncio.to_thread(_hand_over, data)
         prefix = await programs(settings, "postgresql", "pgvector")
-        await asyncio.to_thread(_hand_over, data)
-        command = (prefix / "bin" / program, "-D", pgdata, *arguments)
+        command: list[str | Path] = [prefix / "bin" / program, "-D", pgdata, *arguments]
         return await self.spawn(*command, cwd=data, pass_fds=pass_fds, **account)
 
 

@@ -31,7 +31,10 @@ async def programs(settings: Settings, *packages: str) -> Path:
     from perdure.embedded.download import DOWNLOAD_FAILED, download
 
     try:
-        prefix.parent.mkdir(parents=True, exist_ok=True)
+        for folder in (settings.cache, prefix.parent):
+            if not folder.exists():
+                folder.mkdir(parents=True, exist_ok=True)
+                folder.chmod(0o755)  # Whatever the umask, as root runs Postgres as another user.
         async with AsyncFileLock(prefix.parent / ".lock"):
             if not complete.exists():
                 await asyncio.to_thread(shutil.rmtree, prefix, ignore_errors=True)

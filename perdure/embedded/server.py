@@ -7,7 +7,6 @@ so the pid there is believed only while it lives: a reboot or a reused pid misle
 import asyncio
 import os
 import shutil
-import signal
 import subprocess
 import threading
 import time
@@ -15,7 +14,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from signal import SIGKILL, Signals
+from tempfile import mkdtemp
 from typing import Any, ClassVar
+
+import psutil
 
 from perdure.embedded.locks import POLL, is_locked, locked
 from perdure.errors import Unavailable
@@ -30,7 +33,7 @@ _RECORD_PID = ("/bin/sh", "-c", 'echo $$ >&0 && exec "$@"', "sh")
 
 class Server(ABC):
     name: ClassVar[str]
-    stop_signal: ClassVar[signal.Signals]
+    stop_signal: ClassVar[Signals]
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings = settings
@@ -54,12 +57,18 @@ class Server(ABC):
     def is_ready(self) -> bool: ...
 
     @property
-    def is_alive(self) -> bool:
+    def is_present(self) -> bool:
+        """Whether any process of the server is left, be it only a child of a killed one."""
         return is_locked(self._pid_file, shared=True)
 
     @property
     def pid(self) -> int | None:
-        return _read_number(self._pid_file) if self.is_alive else None
+        """The main process, if it is alive."""
+        pid = _read_number(self._pid_file) if self.is_present else None
+        with suppress(psutil.NoSuchProcess):
+            if pid and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                return pid
+        return None
 
     @property
     def port(self) -> int | None:
@@ -67,27 +76,27 @@ class Server(ABC):
 
     async def start(self) -> None:
         """Return once the server answers, whether it was running, dead or never made."""
-        if self.data.exists() and self.is_alive and self.is_ready():
-            return
         async with locked(self.folder / f"{self.name}.lock"):
             if not self.data.exists():
                 await self._create_whole()
-            if self.is_alive:
+            if self.pid:
                 with suppress(Unavailable):  # It was dying, not starting.
-                    return await self.wait_until(self.is_ready)
-                await self.stop()
+                    await self.wait_until(self.is_ready)
+                    return
+            await self.stop()
             port = self.port or self.choose_port()
             self._port_file.write_text(str(port))
             await self.launch(port)
             await self.wait_until(self.is_ready)
 
     async def stop(self) -> None:
-        self._signal(self.stop_signal)
         deadline = time.monotonic() + _STOP_SECONDS
-        while self.is_alive:
-            if time.monotonic() > deadline:
-                self._signal(signal.SIGKILL)
-            self.clear_remains()
+        while self.is_present:
+            if pid := self.pid:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, self.stop_signal if time.monotonic() < deadline else SIGKILL)
+            else:
+                self.clear_remains()
             await asyncio.sleep(POLL)
 
     def clear_remains(self) -> None:  # noqa: B027
@@ -104,7 +113,7 @@ class Server(ABC):
 
     async def spawn(self, *command: str | Path, **options: Any) -> "subprocess.Popen[bytes]":
         """Run a program as this server, out of reach of Ctrl-C and with none of our keys."""
-        async with locked(self._pid_file) as pid_file:
+        async with locked(self._pid_file, bequeath=True) as pid_file:
             pid_file.truncate(0)
             with self.log.open("ab") as log:
                 process = subprocess.Popen(  # noqa: ASYNC220 (asyncio would kill it at exit)
@@ -123,9 +132,8 @@ class Server(ABC):
     async def wait_until(self, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while not condition():
-            if not self.is_alive or time.monotonic() > deadline:
+            if not self.is_present or time.monotonic() > deadline:
                 raise self.failure()
-            self.clear_remains()
             await asyncio.sleep(POLL)
 
     def failure(self) -> Unavailable:
@@ -138,16 +146,11 @@ class Server(ABC):
     async def _create_whole(self) -> None:
         """Build the data aside and rename it, so that a kill never leaves half of it."""
         await self.stop()  # An interrupted first start may still be writing.
-        draft = self.data.with_suffix(".new")
-        await asyncio.to_thread(shutil.rmtree, draft, ignore_errors=True)
-        draft.mkdir(mode=0o700)
+        for abandoned in self.folder.glob(f"{self.name}.new.*"):
+            await asyncio.to_thread(shutil.rmtree, abandoned, ignore_errors=True)
+        draft = Path(mkdtemp(prefix=f"{self.name}.new.", dir=self.folder))
         await self.create(draft)
-        draft.rename(self.data)
-
-    def _signal(self, number: signal.Signals) -> None:
-        if pid := self.pid:
-            with suppress(ProcessLookupError):
-                os.kill(pid, number)
+        await asyncio.to_thread(draft.rename, self.data)
 
 
 def _read_number(file: Path) -> int | None:

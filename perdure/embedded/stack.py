@@ -50,7 +50,7 @@ def is_running(settings: Settings) -> bool:
     if settings.database_url:
         return True
     home = embedded_home(settings)
-    return home.temporal.is_alive and home.has_members
+    return home.temporal.is_present and home.has_members
 
 
 def embedded_home(settings: Settings) -> "Home":

@@ -16,6 +16,23 @@ _DYNAMIC_CONFIG = {
     # By default the server looks for new tasks 20 times a second, which is most of a fast turn.
     "history.transferProcessorMaxPollRPS": 1000,
     "system.enableActivityEagerExecution": True,
+    # One server gains nothing from partitions, and a task may wait in one that nobody polls.
+    "matching.numTaskqueueReadPartitions": 1,
+    "matching.numTaskqueueWritePartitions": 1,
+    # These guard a cluster against one of its tenants. Here the machine is the limit.
+    **dict.fromkeys(
+        (
+            "frontend.namespaceCount",
+            "frontend.namespaceRPS",
+            "frontend.persistenceMaxQPS",
+            "frontend.rps",
+            "history.persistenceMaxQPS",
+            "history.rps",
+            "matching.persistenceMaxQPS",
+            "matching.rps",
+        ),
+        100_000,
+    ),
 }
 
 
