@@ -54,7 +54,7 @@ def _run(function: Callable[..., Any], args: tuple[Any, ...], abandoned: Future[
     assert child.stdout is not None
     # Whoever takes this first decides the child's fate: killed, or back to the pool.
     claim = threading.Lock()
-    abandoned.add_done_callback(lambda _: claim.acquire(blocking=False) and child.kill())
+    abandoned.add_done_callback(lambda _: child.kill() if claim.acquire(blocking=False) else None)
     try:
         _send(child.stdin, job)
         reply = pickle.load(child.stdout)

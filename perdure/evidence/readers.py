@@ -11,7 +11,6 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import urldefrag, urljoin
 
 from perdure.errors import Invalid
 from perdure.evidence import tables
@@ -43,7 +42,6 @@ SUFFIXES = frozenset(_MEDIA_TYPES)
 """The supported extensions, in lower case."""
 
 _ALIASES = {"application/xhtml+xml": _HTML, "text/tab-separated-values": _CSV}
-_WEB = ("http://", "https://")
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _HTML_START = re.compile(r"\s*<(!doctype html|html)\b", re.IGNORECASE)
 _HEADING = re.compile(r"\s*# +(.+)")
@@ -55,7 +53,7 @@ class Extracted(NamedTuple):
     text: str
     """Storable, NFC, with "\\n" line ends. A form feed separates the pages of a PDF."""
     links: tuple[str, ...] = ()
-    """The web addresses that an HTML page links to."""
+    """The web addresses that an HTML page links to, those in its menus last."""
 
 
 def read(
@@ -109,7 +107,7 @@ def _extract(data: bytes, name: str, media_type: str, charset: str | None) -> Ex
     if media_type in (_PDF, _DOCX):
         raise Invalid("it is not the PDF or DOCX that it claims to be. Save or export it again.")
     if media_type == _CSV:
-        return _read_csv(text)
+        return Extracted("", tables.from_csv(text))
     heading = _HEADING.match(text)
     return Extracted(heading[1] if heading else "", text)
 
@@ -125,28 +123,16 @@ def _decode(data: bytes, charset: str | None) -> str:
     return tidy(data.decode(encoding, "replace"))
 
 
-def _read_html(markup: str, url: str) -> Extracted:
-    import trafilatura
+def _read_html(html: str, name: str) -> Extracted:
+    from perdure.evidence import markup
 
-    # The prefix lets a fragment, or plain text that a server calls HTML, parse as a document.
-    tree = trafilatura.load_html(markup if _HTML_START.match(markup) else f"<html>{markup}")
-    if tree is None:
-        return Extracted("", "")
-    title = tree.findtext(".//title") or ""
-    targets = (_absolute(url, anchor.get("href", "")) for anchor in tree.iter("a"))
-    links = tuple(dict.fromkeys(link for link in targets if link.startswith(_WEB)))
-    text = trafilatura.extract(tree, fast=True, favor_recall=True)
-    if not text:
+    tree = markup.parse(html)
+    title, links = markup.title(tree), markup.links(tree, name)
+    # All of a file that someone chose may matter. Much of a web page is furniture.
+    online = name.startswith(("http://", "https://"))
+    if not (text := tidy(markup.main_text(tree) if online else markup.all_text(tree))):
         raise Invalid("it holds no text. It may need JavaScript to show any.")
-    # trafilatura ends a paragraph with one line break, and passages are split at blank lines.
-    return Extracted(title, tidy(text).replace("\n", "\n\n"), links)
-
-
-def _absolute(base: str, link: str) -> str:
-    try:
-        return urldefrag(urljoin(base, link.strip())).url
-    except ValueError:
-        return ""
+    return Extracted(title, text, links)
 
 
 def _read_pdf(data: bytes) -> Extracted:
@@ -185,7 +171,3 @@ def _blocks(container: "Document | _Cell") -> Iterator[str]:
             )
         elif text := block.text.strip():
             yield text
-
-
-def _read_csv(text: str) -> Extracted:
-    return Extracted("", tables.from_csv(text))

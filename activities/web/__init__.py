@@ -1,0 +1,1 @@
+"""Searching and reading the web, within what a run is allowed."""
