@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import os
+import shutil
 import tarfile
 import zlib
 from pathlib import Path
@@ -74,7 +75,8 @@ def _pack(home: "Home", file: Path) -> None:
 def _unpack(home: "Home", file: Path) -> None:
     with TemporaryDirectory(dir=home.folder, prefix="restore.") as scratch:
         with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-            archive.extractall(scratch, filter=_plain_and_private)
+            for member in archive:
+                _extract(archive, member, Path(scratch))
             stream.read(tarfile.RECORDSIZE * 2)  # The checksum is tested on reaching the end.
         if not Path(scratch, home.postgres.name, "password").is_file():
             raise tarfile.ReadError("it holds no Perdure database")
@@ -84,8 +86,16 @@ def _unpack(home: "Home", file: Path) -> None:
                 data.rename(server.data)
 
 
-def _plain_and_private(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo:
-    if not (member.isfile() or member.isdir()):
-        raise tarfile.SpecialFileError(member)
-    checked = tarfile.data_filter(member, destination)
-    return checked.replace(mode=0o700 if member.isdir() else 0o600)
+def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    """Take only names and contents: no links, owners or modes. (Python 3.11.2 has no filters.)"""
+    path = folder / member.name
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise tarfile.ReadError(f"{member.name!r:.80} is outside the destination")
+    if member.isdir():
+        path.mkdir(mode=0o700)
+    elif member.isfile() and (content := archive.extractfile(member)):
+        path.touch(mode=0o600)
+        with path.open("wb") as output:
+            shutil.copyfileobj(content, output)
+    else:
+        raise tarfile.ReadError(f"{member.name!r:.80} is a link or a special file")

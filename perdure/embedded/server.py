@@ -131,7 +131,7 @@ class Server(ABC):
 
     async def wait_until(self, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        while not condition():
+        while not await asyncio.to_thread(condition):
             if not self.is_present or time.monotonic() > deadline:
                 raise self.failure()
             await asyncio.sleep(POLL)

@@ -3,6 +3,9 @@
 import asyncio
 import json
 import signal
+from contextlib import closing
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from perdure.embedded.ports import HOST, UI_OFFSET, free_port, is_free, is_listening
@@ -55,7 +58,7 @@ class Temporal(Server):
         # No flag sets how long histories are kept, so a first, private start changes it.
         port = free_port()
         await self._serve(data, port)
-        await self.wait_until(lambda: is_listening(port + UI_OFFSET))
+        await self.wait_until(lambda: _answers(port))
         with self.log.open("ab") as log:
             update = await asyncio.create_subprocess_exec(
                 await temporal_cli(self.settings),
@@ -74,7 +77,7 @@ class Temporal(Server):
 
     def is_ready(self) -> bool:
         port = self.port
-        return port is not None and is_listening(port) and is_listening(port + UI_OFFSET)
+        return port is not None and _answers(port)
 
     async def _serve(self, data: Path, port: int) -> None:
         await self.spawn(
@@ -86,3 +89,15 @@ class Temporal(Server):
             *(f"--dynamic-config-value={k}={json.dumps(v)}" for k, v in _DYNAMIC_CONFIG.items()),
             cwd=data,
         )
+
+
+def _answers(port: int) -> bool:
+    """The port opens before the server is healthy. The UI asks it for us, with no gRPC client."""
+    if not is_listening(port):  # Asked too early, the UI would back off for a second.
+        return False
+    try:
+        with closing(HTTPConnection(HOST, port + UI_OFFSET, timeout=10)) as ui:
+            ui.request("GET", "/api/v1/namespaces/default")
+            return ui.getresponse().status == HTTPStatus.OK
+    except (OSError, HTTPException):
+        return False
