@@ -49,7 +49,7 @@ class Watch:
     async def watch_memory(self) -> None:
         while True:
             self.memory = max(self.memory, await asyncio.to_thread(self._in_use))
-            await asyncio.sleep(0.2)
+            await asyncio.sleep(0.5)
 
     async def watch_loop(self) -> None:
         while True:

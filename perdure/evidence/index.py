@@ -97,6 +97,10 @@ def _bm25(
     weights: Weights, postings: Sequence[Postings], sizes: Sequence[int]
 ) -> NDArray[np.float64]:
     hashes = np.array(sorted(weights), POSTING)
+    # Most postings are of other terms. A table of 16 bits of the hash drops nearly all at a glance.
+    likely = np.zeros(1 << 16, bool)
+    likely[hashes & 0xFFFF] = True
+    postings = [each[likely.take(each.view("<u2")[2::4])] for each in postings]
     found = np.concatenate(postings)
     firsts = (np.cumsum(sizes) - sizes).repeat([len(each) for each in postings])
     term = hashes.searchsorted(found >> 32) % len(hashes)

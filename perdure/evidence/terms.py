@@ -55,7 +55,7 @@ def search_terms(word: str) -> dict[str, float]:
 
 def _stems(word: str) -> list[str]:
     if word.isdecimal():
-        return ["".join(str(unicodedata.decimal(digit, digit)) for digit in word)]
+        return [word if word.isascii() else "".join(str(unicodedata.decimal(d, d)) for d in word)]
     if _IS_UNSPACED.match(word):
         return [word[at : at + 2] for at in range(max(1, len(word) - 1))]
     return [word[:5]]

@@ -37,7 +37,7 @@ class Documents:
         self._database = database
 
     async def add(self, name: str, data: bytes) -> Document:
-        """Store a file, or raise `Invalid`. The same name and content again is the same document."""
+        """Store a file, or raise `Invalid`. The same name and content give the same id."""
         name = clean_name(name)
         refuse_oversize(name, len(data))
         document_id = await asyncio.to_thread(_identify, name, data)
