@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import threading
 import time
 from concurrent.futures import Future, wait
@@ -22,6 +23,7 @@ _DEFAULT: str = Settings.model_fields["embedding_model"].default
 _RETRY_AFTER = 3_600  # Seconds until a model that failed to load is worth another wait.
 _OPENING = 2_000  # Characters. The model reads no further.
 _ENGLISH_VOCABULARY = 60_000  # Multilingual models know twice as many tokens, or more.
+_ENGLISH_WORD = re.compile(r"(?i)\b(?:the|of|and|what|how|why|who|is|are|does|to|for|with|vs)\b")
 
 # The mean of these is what all goals have in common. Taking it away puts unrelated goals near 0
 # for every model, where some would put them at 0.8, so one threshold serves them all.
@@ -117,7 +119,7 @@ class _Model:
         self._model = _fastembed()(name, cache_dir=str(folder), threads=1)
         self._common = sum(self._model.embed(_UNRELATED)) / len(_UNRELATED)
         inner: Any = self._model.model
-        self._english_only = inner.tokenizer.get_vocab_size() < _ENGLISH_VOCABULARY
+        self._english_only = inner.tokenizer.id_to_token(_ENGLISH_VOCABULARY) is None
 
     def embed(self, text: str) -> Embedding | None:
         if self._english_only and not self._reads_as_english(text):
@@ -126,7 +128,10 @@ class _Model:
         return Embedding(self._name, (vector - self._common).tolist())
 
     def _reads_as_english(self, text: str) -> bool:
-        return text.isascii()
+        """The model cuts foreign words into more pieces, but English names and jargon too."""
+        pieces = self._model.token_count([text]) - 2  # Less the marks of its start and end.
+        allowed = 0.6 if _ENGLISH_WORD.search(text) else 0.34
+        return pieces <= allowed * sum(map(str.isalnum, text))
 
 
 @cache
@@ -134,7 +139,6 @@ def _fastembed() -> "type[TextEmbedding]":
     """Import fastembed, which takes half a second, and teach it the default model."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
     from loguru import logger

@@ -1,10 +1,10 @@
 """Which earlier research is about the same topic, by meaning and by keyword."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 from uuid import UUID
 
-from perdure.evidence.topics import relatedness, topic
+from perdure.evidence.topics import Profile, relatedness
 from perdure.store.database import Database, Queries
 
 _SQL = Queries("memory")
@@ -30,12 +30,12 @@ class Memory:
         embedding: Embedding | None,
     ) -> None:
         """Make a run available to recall. `embedding` is its goal's. Safe to repeat."""
-        topics = [topic(text) for text in (goal, *questions)]
+        profile = Profile.of(goal, questions)
         await self._database.rows(
             _SQL.remember,
             run=run,
-            topics=topics,
-            terms=sorted(set().union(*topics)),
+            profile=asdict(profile),
+            terms=sorted(set().union(profile.topic, *profile.questions)),
             documents=sorted(documents),
             **_columns(embedding),
         )
@@ -50,15 +50,18 @@ class Memory:
         limit: int = 3,
     ) -> list[UUID]:
         """Related runs, best and then newest first, that used no document beyond `documents`."""
-        wanted, documents = topic(goal), sorted(documents)
+        wanted, documents = Profile.of(goal), sorted(documents)
         candidates = await self._database.rows(
             _SQL.candidates,
-            terms=wanted,
+            terms=list(wanted.topic),
             documents=documents,
             exclude=exclude,
             **_columns(embedding),
         )
-        scores = {c["run"]: relatedness(wanted, c["topics"], c["similarity"]) for c in candidates}
+        scores = {
+            c["run"]: relatedness(wanted, Profile(**c["profile"]), c["similarity"])
+            for c in candidates
+        }
         related = sorted((run for run in scores if scores[run]), key=lambda run: -scores[run])
         if not related:
             return []

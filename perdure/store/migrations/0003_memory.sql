@@ -4,8 +4,8 @@ CREATE EXTENSION IF NOT EXISTS vector;
 CREATE TABLE memories (
     run uuid PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
     id bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
-    -- The topic terms of the goal, then of each sub-question.
-    topics json NOT NULL,
+    -- The terms of the goal and its sub-questions: `perdure.evidence.topics.Profile`.
+    profile json NOT NULL,
     documents text[] NOT NULL,
     model text,
     embedding halfvec,

@@ -1,12 +1,12 @@
 -- name: remember
 -- Selected from `runs`, so that a run deleted meanwhile is simply not remembered.
 WITH saved AS (
-    INSERT INTO memories (run, topics, documents, model, embedding, sketch)
-    SELECT id, :topics::json, :documents::text[], :model::text,
+    INSERT INTO memories (run, profile, documents, model, embedding, sketch)
+    SELECT id, :profile::json, :documents::text[], :model::text,
            :vector::real[]::halfvec, :sketch::real[]::halfvec
     FROM runs WHERE id = :run
     ON CONFLICT (run) DO UPDATE SET
-        topics = excluded.topics, documents = excluded.documents,
+        profile = excluded.profile, documents = excluded.documents,
         model = excluded.model, embedding = excluded.embedding, sketch = excluded.sketch
     RETURNING id
 )
@@ -31,7 +31,7 @@ WITH by_keyword AS (
     WHERE documents <> '{}' AND documents[1] = ANY(:documents::text[])
     ORDER BY id DESC LIMIT 1000
 )
-SELECT run, topics,
+SELECT run, profile,
        CASE WHEN model = :model THEN 1 - (embedding <=> :vector::real[]::halfvec) END AS similarity
 FROM memories
 WHERE id = ANY(ARRAY(TABLE by_keyword UNION TABLE by_meaning UNION TABLE by_document))

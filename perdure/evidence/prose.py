@@ -1,0 +1,140 @@
+"""One line of a model's Markdown, made safe: no images or HTML, and links only to sources."""
+
+import re
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote, unquote
+
+from markdown_it.common.html_blocks import block_names
+from markdown_it.token import Token
+
+from perdure.contracts import Source
+
+LOST = "[0]"
+"""Stands where a citation or a link named no source, until its sentence has been judged."""
+MARKER = re.compile(r" ?\[(\d{1,9})\]")
+
+_FIRST_HELD = 0xF0000  # A private-use plane: no text means anything by these characters.
+_HELD = re.compile("[\U000f0000-\U0010ffff]")
+_TOUCHING = re.compile(f"(?<={_HELD.pattern})(?={_HELD.pattern})")
+_RANGE = r"\^?\d{1,9}(?: ?[-–—~] ?\d{1,9})?"
+_CITATION = re.compile(
+    rf"[\[［【〔]{{1,2}} ?({_RANGE}(?: ?[,;，；、] ?{_RANGE})*)"
+    rf"(?:†[^】\]]{{0,80}})? ?[\]］】〕]{{1,2}}"
+)
+_URL = re.compile(
+    r"(?:(?:https?|[a-z]{0,12})://|(?<![a-z])(?:www\.|mailto:|javascript:(?=\S)|data:\w+/))"
+    r"(?:[^\s<>()\[\]\"\u3000-\u9fff\uff00-\uffef\U000f0000-\U0010ffff]|\([^\s()]{0,200}\))*"
+    r"(?<![.,;:!?*_~'’”])",
+    re.IGNORECASE,
+)
+_TAGS = "|".join([*block_names, "a|b|br|code|em|i|img|pre|script|span|strong|sub|sup|svg|u"])
+_HTML = re.compile(rf"<[!?]|</?(?:{_TAGS})\b|.*=", re.IGNORECASE | re.DOTALL)
+_ACTIVE = re.compile(rf"[\\`]|<(?![=\d.,%]{{0,20}} )|&(?=#?\w+;)|~(?=~~)|!(?={_HELD.pattern})")
+
+
+class Prose:
+    """Turns inline tokens into text in which each citation reads `[n]`, and back into Markdown.
+
+    Code and permitted links are held aside, one character standing for each, so that nothing
+    takes their insides for a sentence's end or a citation.
+    """
+
+    def __init__(self, sources: Mapping[int, Source]) -> None:
+        self._sources = sources
+        self._by_url = {_address(s.url): s for s in sources.values() if is_web(s.url)}
+        self._held: dict[tuple[str, str], str] = {}
+        self._markdown: dict[int, str] = {}
+        self._plain: dict[int, str] = {}
+
+    def read(self, tokens: Sequence[Token]) -> str:
+        parts: list[str] = []
+        start, target = 0, ""
+        for token in tokens:
+            if token.type == "link_open":
+                start, target = len(parts), str(token.attrs["href"])
+            elif token.type == "link_close":
+                parts[start:] = [self._link("".join(parts[start:]), target)]
+            else:
+                parts.append(self._token(token))
+        text = _CITATION.sub(self._citation, re.sub(r"[^\S\n]+", " ", "".join(parts)))
+        text = _URL.sub(lambda url: self._link("", url[0]), text)
+        return re.sub(r"[(（] ?((?:\[\d+\])+) ?[)）]", r"\1", text).strip()
+
+    def plain(self, text: str) -> str:
+        """What a reader sees, without citations or emphasis."""
+        bare = re.sub(r"\*+|~~|(?<!\w)_+|(?<!_)_+(?!\w)", "", MARKER.sub("", text))
+        return " ".join(bare.translate(self._plain).split())
+
+    def write(self, text: str) -> str:
+        """Markdown in which nothing that editing brought together is a link, an image or a tag."""
+        text = " ".join(_URL.sub(" ", text.replace(f" {LOST}", "").replace(LOST, "")).split())
+        text = _ACTIVE.sub(r"\\\g<0>", text).replace("](", "] (")
+        if not text[:1].isalpha():  # It could be read as the definition of a link.
+            text = text.replace("]:", "]\\:")
+        # Two code spans that touch would be read as one, which ends somewhere else.
+        return _TOUCHING.sub(" ", text).translate(self._markdown)
+
+    def _token(self, token: Token) -> str:
+        content = _HELD.sub("", token.content)
+        match token.type:
+            case "image":
+                return ""
+            case "softbreak" | "hardbreak":
+                return "\n"
+            case "html_inline":  # What is no HTML, such as List<String>, stays as text.
+                return " " * content.startswith("<br") if _HTML.match(content) else content
+            case "code_inline":
+                pad = " " * ("`" in content)
+                return self._hold(f"{token.markup}{pad}{content}{pad}{token.markup}", content)
+            case "text_special" if content in ("*", "_", "#"):
+                return self._hold(f"\\{content}", content)
+            case "text" | "text_special":
+                return content
+        return token.markup
+
+    def _link(self, label: str, target: str) -> str:
+        source = self._by_url.get(_address(target))
+        if label.isdecimal() and len(label) < 4:
+            label = f"[{label}]"
+        if _CITATION.fullmatch(label):
+            return f"[{source.n}]" if source else label
+        if source is None:
+            return _URL.sub("", label) + LOST
+        shown = self.plain(_URL.sub("", _CITATION.sub("", label)))
+        return self._hold(link(shown, source.url), shown)
+
+    def _citation(self, match: re.Match[str]) -> str:
+        numbers: list[int] = []
+        for first, last in re.findall(r"(\d+)(?: ?[-–—~] ?(\d+))?", match[1]):
+            low, high = int(first), int(last or first)
+            numbers += [low, *(n for n in sorted(self._sources) if low < n < high), high]
+        indexing = 0 in numbers and match[0] != LOST  # As in the interval [0, 1].
+        if indexing or (min(numbers) > 999 and self._sources.keys().isdisjoint(numbers)):  # A year.
+            return f"[{self._hold(match[1], match[1])}]"
+        return "".join(dict.fromkeys(f"[{n}]" if n in self._sources else LOST for n in numbers))
+
+    def _hold(self, markdown: str, plain: str) -> str:
+        held = self._held.setdefault((markdown, plain), chr(_FIRST_HELD + len(self._held)))
+        self._markdown[ord(held)], self._plain[ord(held)] = markdown, plain
+        return held
+
+
+def is_web(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+def link(label: str, url: str) -> str:
+    """A link to a web address. Without a label, it shows the address."""
+    target = quote(url, safe="%/:?#=&@+,;~!$*'")
+    shown = literal(label)
+    return f"[{shown}]({target})" if shown else f"<{target}>"
+
+
+def literal(text: str) -> str:
+    """Markdown that shows this text on one line, less any address that a viewer would link."""
+    line = " ".join(_URL.sub(" ", text).split())
+    return re.sub(r"[\\`*\[\]<>~|]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+
+
+def _address(url: str) -> str:
+    return unquote(url.partition("#")[0]).rstrip("/")
