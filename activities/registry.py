@@ -95,6 +95,11 @@ def options_of(value: object) -> Options | None:
     return mark if isinstance(mark, Options) else None
 
 
+def own_time_limit(ctx: "ToolContext") -> float:
+    """Seconds for a tool that stops itself before the run's timeout, so that it can say why."""
+    return 0.8 * (ctx.request.tool_timeout or ctx.settings.tool_timeout)
+
+
 @dataclass(frozen=True)
 class Tool:
     """A marked function, ready to be offered to a model and called."""
@@ -186,5 +191,6 @@ async def _in_own_thread(call: Callable[[], object]) -> object:
 
 
 def _as_json(result: object) -> str:
-    plain = to_jsonable_python(result, bytes_mode="base64", fallback=str)
+    # Cleaned before, for the keys of dicts, and after, for text inside other types.
+    plain = to_jsonable_python(clean_json(result), bytes_mode="base64", fallback=str)
     return to_json(clean_json(plain), inf_nan_mode="strings").decode()

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from inspect import getmodule
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -29,21 +30,24 @@ _SHADOWED = "perdure_tool_"
 async def open_toolbox(settings: Settings, database: Database) -> AsyncIterator[Mapping[str, Tool]]:
     """Every tool of this worker, by name. A mistake in a tool file raises `Misconfigured`."""
     tools: dict[str, Tool] = {}
-    seen: list[Callable[..., Any]] = []
     async with AsyncExitStack() as stack:
-        files = {"built-in": _built_in_modules()}
+        origins = dict.fromkeys(_built_in_modules(), "built-in")
         if settings.tools:
-            files |= stack.enter_context(_own_modules(settings.tools, settings))
-        for origin, modules in files.items():
-            for module in modules:
-                functions = [value for value in vars(module).values() if options_of(value)]
-                if open_tools := getattr(module, "open_tools", None):
-                    with _blaming(Path(str(module.__file__)), settings):
-                        functions += await stack.enter_async_context(open_tools(settings, database))
-                for function in functions:
-                    if function not in seen:  # One file may import another's tool.
-                        seen.append(function)
-                        _add(tools, make_tool(function, origin))
+            origins |= stack.enter_context(_own_modules(settings.tools, settings))
+        functions: dict[Callable[..., Any], str] = {}
+        for module, origin in origins.items():
+            marked = [value for value in vars(module).values() if options_of(value)]
+            if open_tools := getattr(module, "open_tools", None):
+                with _blaming(Path(str(module.__file__)), settings):
+                    marked += await stack.enter_async_context(open_tools(settings, database))
+            for function in marked:  # Once each, though one file may import another's tool.
+                functions.setdefault(function, origins.get(getmodule(function) or module, origin))
+        for function, origin in functions.items():
+            _add(tools, make_tool(function, origin))
+        if settings.mcp_config:
+            from perdure.activities.mcp_client import open_mcp_tools  # The SDK is slow to import.
+
+            tools |= await stack.enter_async_context(open_mcp_tools(settings.mcp_config, tools))
         yield tools
 
 
@@ -66,13 +70,13 @@ def _built_in_modules() -> list[ModuleType]:
 
 
 @contextmanager
-def _own_modules(folder: Path, settings: Settings) -> Iterator[dict[str, list[ModuleType]]]:
+def _own_modules(folder: Path, settings: Settings) -> Iterator[dict[ModuleType, str]]:
     if not folder.is_dir():
         raise Misconfigured(f"PERDURE_TOOLS is {folder}, which is not a folder. Create or mend it.")
     # Last on the path: a file may import its siblings, but `email.py` hides nothing from us.
     sys.path.append(str(folder))
     try:
-        yield {file.name: [_import(file, settings)] for file in _tool_files(folder)}
+        yield {_import(file, settings): file.name for file in _tool_files(folder)}
     finally:
         sys.path.remove(str(folder))
         sys.path_importer_cache.pop(str(folder), None)

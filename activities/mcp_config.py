@@ -1,0 +1,114 @@
+"""The `mcpServers` file that `PERDURE_MCP_CONFIG` names."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import orjson
+from dotenv import dotenv_values
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from perdure.errors import Misconfigured
+from perdure.settings import Settings
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_SHORTEST_SECRET = 8  # Hiding "1" or "true" would mangle every result.
+
+
+class Policy(BaseModel):
+    """What the config says of a tool, over what its server says."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    approval: bool | None = None
+    repeatable: bool | None = None
+    timeout: float | None = Field(None, gt=0)
+
+
+class ServerConfig(Policy):
+    """One server. The file is often shared with other clients, so their keys are ignored."""
+
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    type: Literal["stdio", "http", "streamable-http", "streamableHttp"] | None = None
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    cwd: str | None = None
+    url: str | None = None
+    headers: dict[str, str] = {}
+    start_timeout: float = Field(20, gt=0)
+    tools: dict[str, Policy] = {}
+    variables: list[str] = []
+    """The values that `${VAR}` brought in."""
+
+    def policy(self, tool: str, *, read_only: bool) -> dict[str, Any]:
+        """Options for `register_tool`: the tool's entry, else the server's, else its own hint."""
+        options = {"approval": not read_only, "repeatable": read_only}
+        for policy in (self, self.tools.get(tool, Policy())):
+            options |= policy.model_dump(include=set(Policy.model_fields), exclude_none=True)
+        return options
+
+    def redact(self, text: str) -> str:
+        tokens = [value.partition(" ")[2] for value in self.headers.values()]  # After "Bearer".
+        secrets = {*self.variables, *self.env.values(), *self.headers.values(), *tokens}
+        for secret in sorted(secrets, key=len, reverse=True):
+            if len(secret) >= _SHORTEST_SECRET:
+                for form in (secret, orjson.dumps(secret).decode()[1:-1]):
+                    text = text.replace(form, "<PERDURE_MCP_CONFIG>")
+        return text
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError('give either "command" or "url"')
+        return self
+
+
+def read_servers(file: Path) -> dict[str, ServerConfig]:
+    """The servers that are not disabled, with `${VAR}` taken from the environment, then `.env`."""
+    try:
+        entries = orjson.loads(file.read_text("utf-8-sig"))["mcpServers"].items()
+        enabled = {name: entry for name, entry in entries if not entry.get("disabled")}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise Misconfigured(
+            f"Cannot read PERDURE_MCP_CONFIG, {file} ({type(error).__name__}: {error}). "
+            'It must be a JSON file such as {"mcpServers": {"name": {"command": "..."}}}.'
+        ) from None
+    dotenv = Settings.model_config["env_file"]
+    environment = {**(dotenv_values(str(dotenv), encoding="utf-8-sig") if dotenv else {})}
+    return {
+        name: _server(entry, environment | os.environ, f"MCP server {name!r} in {file}")
+        for name, entry in enabled.items()
+    }
+
+
+def _server(entry: Any, environment: Mapping[str, str | None], where: str) -> ServerConfig:
+    variables = []
+
+    def look_up(match: re.Match[str]) -> str:
+        name, default = match.groups()
+        if value := environment.get(name):
+            variables.append(value)
+            return value
+        if default is None:
+            raise Misconfigured(f"{where} needs {name}. Set it in the environment or .env.")
+        return str(default)
+
+    try:
+        return ServerConfig.model_validate(_expand(entry, look_up) | {"variables": variables})
+    except ValidationError as error:  # Without the value, which may be a secret.
+        mistake = error.errors()[0]
+        field = "".join(f"{part}: " for part in mistake["loc"])
+        rule = mistake["msg"].removeprefix("Value error, ")
+        raise Misconfigured(f"{where} is wrong: {field}{rule}.") from None
+
+
+def _expand(value: Any, look_up: Callable[[re.Match[str]], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _expand(item, look_up) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, look_up) for item in value]
+    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value

@@ -1,0 +1,22 @@
+"""Running model-written Python: under bubblewrap where the host allows it, else in Monty."""
+
+import logging
+import sys
+
+from perdure.activities.sandbox.bubblewrap import open_bubblewrap
+from perdure.activities.sandbox.limits import Sandbox
+from perdure.activities.sandbox.monty import Monty
+from perdure.errors import PerdureError
+from perdure.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+async def choose_sandbox(settings: Settings) -> Sandbox:
+    """The fullest Python that this host can confine."""
+    if sys.platform == "linux":
+        try:
+            return await open_bubblewrap(settings)
+        except (PerdureError, OSError) as error:
+            log.warning("code_execution will use Monty, a subset of Python. %s", error)
+    return Monty()

@@ -1,0 +1,33 @@
+"""What every sandbox promises."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Protocol
+
+MAX_CODE = 100_000
+MAX_OUTPUT = 100_000
+MAX_MEMORY = 256 * 2**20
+MAX_PROCESSES = 8
+MAX_FILES = 64 * 2**20
+
+
+class Ending(Enum):
+    FINISHED = auto()
+    FAILED = auto()
+    OUT_OF_TIME = auto()
+    TOO_MUCH_OUTPUT = auto()
+
+
+@dataclass(frozen=True)
+class Execution:
+    output: str
+    """What the code printed, then its last expression's value or its traceback."""
+    ending: Ending
+
+
+class Sandbox(Protocol):
+    description: str
+    """For the model: which Python this is, and what it can import."""
+
+    async def run(self, code: str, seconds: float) -> Execution:
+        """Run code from a clean slate. Nothing of it outlives the call, cancelled or not."""

@@ -1,0 +1,83 @@
+"""The tool that reads the sample catalog, or the database in `PERDURE_SQL_URL`."""
+
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import asyncpg
+
+from perdure.activities.context import ToolContext
+from perdure.activities.registry import own_time_limit, register_tool
+from perdure.errors import Misconfigured, RetryTool, ToolError
+from perdure.settings import Settings
+from perdure.store.catalog import catalog_login
+from perdure.store.database import CONNECTION_LOST, Database
+from perdure.store.reader import Reader
+from perdure.text import clean, preview
+
+log = logging.getLogger(__name__)
+
+MAX_SQL = 100_000
+MAX_SCHEMA = 6_000
+_START_SECONDS = 5
+_LOOK_UP = "Find tables in information_schema.columns."
+
+
+@asynccontextmanager
+async def open_tools(
+    settings: Settings, database: Database
+) -> AsyncIterator[list[Callable[..., object]]]:
+    reader: Reader | None = None
+    try:
+        url = settings.sql_url
+        reader = Reader({"dsn": url.get_secret_value()} if url else await catalog_login(database))
+        with _explained(_START_SECONDS):
+            about = _schema(await reader.tables(_START_SECONDS))
+    except (Misconfigured, ToolError) as error:
+        problem = settings.redact(str(error))
+        log.warning("db_query is unavailable. %s", problem)
+        about = _LOOK_UP if reader else f"Unavailable: {problem}"
+
+    # Repeatable because it cannot write.
+    @register_tool(description=f"Run one read-only PostgreSQL SELECT. {about}", repeatable=True)
+    async def db_query(sql: str, ctx: ToolContext) -> dict[str, Any]:
+        if reader is None:
+            raise ToolError(about)
+        if len(sql) > MAX_SQL:
+            raise ToolError(f"The SQL has {len(sql):,} characters. Send at most {MAX_SQL:,}.")
+        seconds = own_time_limit(ctx)
+        with _explained(seconds):
+            return await reader.query(clean(sql), seconds)
+
+    yield [db_query]
+
+
+def _schema(tables: list[str]) -> str:
+    shown, room = ["Tables:"], MAX_SCHEMA
+    for table in tables:
+        if len(table) < room:
+            shown.append(table)
+            room -= len(table) + 1
+    if len(shown) <= len(tables):
+        shown.append(f"There are more. {_LOOK_UP}")
+    return "\n".join(shown) if tables else _LOOK_UP
+
+
+@contextmanager
+def _explained(seconds: float) -> Iterator[None]:
+    try:
+        yield
+    except CONNECTION_LOST as error:
+        raise RetryTool(f"Cannot reach the database ({error or 'no answer'}).") from None
+    except asyncpg.QueryCanceledError:
+        raise ToolError(f"The query timed out after {seconds:.1f} s. Make it do less.") from None
+    except (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InvalidCatalogNameError) as e:
+        raise ToolError(f"The database refused the login: {e}. Check PERDURE_SQL_URL.") from None
+    except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        raise ToolError(
+            f"Postgres refused: {preview(str(error), 500).rstrip('.')}. "
+            "Send a single SELECT that only reads, with no parameters."
+        ) from None
+    except Misconfigured as error:
+        raise ToolError(str(error)) from None
