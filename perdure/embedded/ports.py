@@ -24,8 +24,3 @@ def is_free(port: int) -> bool:
     except OSError:
         return False
     return True
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0

@@ -64,7 +64,7 @@ class Server(ABC):
     @property
     def pid(self) -> int | None:
         """The main process, if it is alive."""
-        pid = _read_number(self._pid_file) if self.is_present else None
+        pid = read_number(self._pid_file) if self.is_present else None
         with suppress(psutil.NoSuchProcess):
             if pid and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
                 return pid
@@ -72,7 +72,7 @@ class Server(ABC):
 
     @property
     def port(self) -> int | None:
-        return _read_number(self._port_file)
+        return read_number(self._port_file)
 
     async def start(self) -> None:
         """Return once the server answers, whether it was running, dead or never made."""
@@ -153,7 +153,7 @@ class Server(ABC):
         await asyncio.to_thread(draft.rename, self.data)
 
 
-def _read_number(file: Path) -> int | None:
+def read_number(file: Path) -> int | None:
     try:
         return int(file.read_text())
     except (FileNotFoundError, ValueError):

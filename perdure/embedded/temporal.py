@@ -8,9 +8,9 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
-from perdure.embedded.ports import HOST, UI_OFFSET, free_port, is_free, is_listening
+from perdure.embedded.ports import HOST, UI_OFFSET, free_port, is_free
 from perdure.embedded.programs import temporal_cli
-from perdure.embedded.server import Server
+from perdure.embedded.server import Server, read_number
 from perdure.errors import Misconfigured
 
 _RETENTION = "36500d"
@@ -58,7 +58,7 @@ class Temporal(Server):
         # No flag sets how long histories are kept, so a first, private start changes it.
         port = free_port()
         await self._serve(data, port)
-        await self.wait_until(lambda: _answers(port))
+        await self.wait_until(self.is_ready)
         with self.log.open("ab") as log:
             update = await asyncio.create_subprocess_exec(
                 await temporal_cli(self.settings),
@@ -76,28 +76,27 @@ class Temporal(Server):
         await self._serve(self.data, port)
 
     def is_ready(self) -> bool:
-        port = self.port
-        return port is not None and _answers(port)
+        # The port opens before the server is healthy, and its HTTP API tells without a gRPC client.
+        try:
+            with closing(HTTPConnection(HOST, read_number(self._http_port) or 0, 10)) as api:
+                api.request("GET", "/api/v1/namespaces/default")
+                return api.getresponse().status == HTTPStatus.OK
+        except (OSError, HTTPException):
+            return False
+
+    @property
+    def _http_port(self) -> Path:
+        return self.folder / "temporal.http.port"
 
     async def _serve(self, data: Path, port: int) -> None:
+        http_port = next(p for p in iter(free_port, None) if p not in (port, port + UI_OFFSET))
+        self._http_port.write_text(str(http_port))
         await self.spawn(
             *("env", f"HOME={data}", "TEMPORAL_VERSION_CHECK_DISABLED=1"),
             *(await temporal_cli(self.settings), "server", "start-dev"),
             *(f"--ip={HOST}", f"--port={port}", f"--ui-port={port + UI_OFFSET}"),
-            "--db-filename=temporal.db",
+            *(f"--http-port={http_port}", "--db-filename=temporal.db"),
             *(f"--sqlite-pragma={pragma}" for pragma in _PRAGMAS),
             *(f"--dynamic-config-value={k}={json.dumps(v)}" for k, v in _DYNAMIC_CONFIG.items()),
             cwd=data,
         )
-
-
-def _answers(port: int) -> bool:
-    """The port opens before the server is healthy. The UI asks it for us, with no gRPC client."""
-    if not is_listening(port):  # Asked too early, the UI would back off for a second.
-        return False
-    try:
-        with closing(HTTPConnection(HOST, port + UI_OFFSET, timeout=10)) as ui:
-            ui.request("GET", "/api/v1/namespaces/default")
-            return ui.getresponse().status == HTTPStatus.OK
-    except (OSError, HTTPException):
-        return False
