@@ -86,7 +86,7 @@ def _start_child() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,  # Parsers complain at length about files that they can read.
-        env=environment | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        env=environment | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         start_new_session=True,  # Ctrl-C is the parent's to handle.
     )
 

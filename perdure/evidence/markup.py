@@ -12,6 +12,7 @@ _UNREAD = "//script|//style|//noscript|//template|//svg|//select|//title|//nav|/
 _BLOCKS = "article blockquote br dd div dt footer h1 h2 h3 h4 h5 h6 li p pre section table tr"
 _FOOTNOTE = re.compile(r"\[\d+\]")
 _PARAGRAPH_END = re.compile(r"\n(?![\s|-])")  # Not within a table, a list or indented code.
+_DEEPEST = 255  # Here libxml2 drops the rest of a document without a word.
 _LEAST_PROSE = 0.8
 
 
@@ -20,6 +21,8 @@ def parse(markup: str) -> Any:
     tree = trafilatura.load_html(markup if "<html" in markup[:50].lower() else f"<html>{markup}")
     if tree is None:
         raise ValueError("it is not HTML")
+    if tree.xpath("/*" * _DEEPEST):
+        raise ValueError(f"its tags nest {_DEEPEST} deep")
     for mark in list(tree.iter("sup")):
         # A footnote's "[3]" would read as a citation of source 3.
         if _FOOTNOTE.fullmatch("".join(mark.itertext())):

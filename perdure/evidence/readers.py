@@ -43,6 +43,8 @@ SUFFIXES = frozenset(_MEDIA_TYPES)
 
 _ALIASES = {"application/xhtml+xml": _HTML, "text/tab-separated-values": _CSV}
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+# python-docx skips what these hold: tracked insertions, form fields, references.
+_WRAPPERS = ("w:ins", "w:moveTo", "w:sdt", "w:sdtContent", "w:smartTag", "w:fldSimple")
 _HTML_START = re.compile(r"\s*<(!doctype html|html)\b", re.IGNORECASE)
 _HEADING = re.compile(r"\s*# +(.+)")
 
@@ -115,12 +117,10 @@ def _extract(data: bytes, name: str, media_type: str, charset: str | None) -> Ex
 def _decode(data: bytes, charset: str | None) -> str:
     import chardet
 
-    encoding = (
-        charset or chardet.detect(data, max_bytes=len(data), prefer_superset=True)["encoding"]
-    )
+    encoding = chardet.detect(data, max_bytes=len(data), prefer_superset=True)["encoding"]
     if not encoding:
         raise Invalid("it is binary. The formats are Markdown, text, HTML, PDF, DOCX and CSV.")
-    return tidy(data.decode(encoding, "replace"))
+    return tidy(data.decode(charset or encoding, "replace"))
 
 
 def _read_html(html: str, name: str) -> Extracted:
@@ -150,6 +150,8 @@ def _read_pdf(data: bytes) -> Extracted:
 
 def _read_docx(data: bytes) -> Extracted:
     import docx
+    from docx.oxml.ns import qn
+    from lxml.etree import strip_tags
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if not any(path.startswith("word/") for path in archive.namelist()):
@@ -158,6 +160,7 @@ def _read_docx(data: bytes) -> Extracted:
         if (size := sum(entry.file_size for entry in archive.infolist())) > MAX_UNPACKED:
             raise Invalid(f"it unpacks to {size:,} bytes, over {MAX_UNPACKED:,}. Split it up.")
     document = docx.Document(io.BytesIO(data))
+    strip_tags(document.element, *map(qn, _WRAPPERS))
     return Extracted(document.core_properties.title, tidy("\n\n".join(_blocks(document))))
 
 

@@ -30,8 +30,7 @@ def render(table: Iterable[list[str]]) -> str:
     """One paragraph a row, as in "city: Oslo; people: 700000". Titles above the header stay."""
     rows = (cells for row in table if any(cells := [" ".join(cell.split()) for cell in row]))
     top = list(islice(rows, _SAMPLE_ROWS))
-    # A title fills one cell, or repeats across merged ones.
-    start = next((i for i, row in enumerate(top) if len(set(row) - {""}) > 1), 0)
+    start = _header(top)
     if start >= len(top) - 1:
         return "\n\n".join(map(_plain, chain(top, rows)))
     labels = [f"{name}: " if name else "" for name in top[start]]
@@ -43,6 +42,13 @@ def render(table: Iterable[list[str]]) -> str:
         if (size := size + len(lines[-1])) > MAX_CHARACTERS:
             raise Invalid(f"its rows make over {MAX_CHARACTERS:,} characters. Split it up.")
     return "\n\n".join(lines)
+
+
+def _header(rows: list[list[str]]) -> int:
+    """Which row is the header: the first that is mostly filled, as a title or a date is not."""
+    # A merged title repeats across its cells. A header's corner is often blank.
+    filled = [len(set(row) - {""}) + (not row[0]) for row in rows]
+    return next((at for at, count in enumerate(filled) if count > max(filled) / 2), 0)
 
 
 def _plain(row: list[str]) -> str:
