@@ -14,7 +14,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from perdure.activities.mcp_config import ServerConfig, read_servers
 from perdure.activities.mcp_connection import Connection, describe
-from perdure.activities.registry import Arguments, Tool, register_tool
+from perdure.activities.registry import Arguments, OutcomeUnknown, Tool, register_tool
 from perdure.activities.signatures import LONGEST_NAME, NOT_IN_A_NAME, make_tool
 from perdure.errors import Misconfigured, RetryTool, ToolError, Unavailable
 from perdure.text import clean, clean_json
@@ -110,7 +110,7 @@ class Server:
         except ConnectionClosedError as error:
             if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
                 raise RetryTool(f"Cannot reach MCP server {self.name!r}: {error}.") from None
-            raise ToolError(
+            raise OutcomeUnknown(
                 f"MCP server {self.name!r} went away during the call, which may have taken "
                 "effect. The next call reconnects."
             ) from None

@@ -27,6 +27,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _MARK = "__perdure_tool__"
 
 
+class OutcomeUnknown(ToolError):
+    """The call was cut off after it was sent, so it may have taken effect."""
+
+
 @dataclass(frozen=True)
 class Options:
     """What `@register_tool` was told."""

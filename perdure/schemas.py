@@ -38,8 +38,8 @@ def mistakes(schema: dict[str, Any], value: Any) -> str | None:
     validator = validator_for(schema, Draft202012Validator)(schema, registry=_NOTHING_REMOTE)
     try:
         errors = list(islice(validator.iter_errors(value), _MOST_MISTAKES))
-    except (RecursionError, Unresolvable):
-        return "$: the value nests too deeply, or the schema's $refs lead nowhere"
+    except Exception as error:  # Such as `$ref`s that go round in a circle.
+        return f"$: the schema cannot be applied to this value ({type(error).__name__})"
     return "; ".join(_describe(best_match([error])) for error in errors) or None
 
 
@@ -47,12 +47,14 @@ def _check_references(resource: Resource[Any], resolver: "Resolver[Any]") -> Non
     keywords = resource.contents if isinstance(resource.contents, dict) else {}
     for reference in filter(None, (keywords.get("$ref"), keywords.get("$dynamicRef"))):
         try:
-            resolver.lookup(str(reference))
-        except (Unresolvable, ValueError):
+            target = resolver.lookup(str(reference)).contents
+        except (Unresolvable, ValueError, TypeError):
+            target = None
+        if not isinstance(target, dict | bool):
             raise Invalid(
-                f"The JSON Schema refers to {reference!r:.200}, which is not inside it. "
+                f"The JSON Schema refers to {reference!r:.200}, which is not a schema inside it. "
                 "Nothing is fetched: put the definition under $defs."
-            ) from None
+            )
     for part in resource.subresources():
         _check_references(part, resolver.in_subresource(part))
 

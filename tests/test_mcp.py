@@ -11,6 +11,7 @@ import pytest
 
 from perdure import RetryTool, Settings, ToolError
 from perdure.activities.mcp_client import open_mcp_tools
+from perdure.activities.registry import OutcomeUnknown
 from perdure.activities.toolbox import open_toolbox
 from perdure.errors import Misconfigured
 from tests import mcp_server
@@ -70,9 +71,8 @@ async def test_a_server_gets_only_its_own_secrets_and_cannot_echo_them(tools, ca
 
 
 async def test_a_server_that_exits_costs_at_most_the_call_in_flight(tools):
-    with pytest.raises(ToolError, match="may have taken effect") as failure:
+    with pytest.raises(OutcomeUnknown, match="may have taken effect"):
         await tools["shop__crash"].call({}, None)
-    assert not isinstance(failure.value, RetryTool)
 
     idle = psutil.Process(int(await tools["shop__pid"].call({}, None)))
     idle.kill()

@@ -222,7 +222,7 @@ def test_a_schema_may_refer_to_itself():
     check_schema(tree)
     assert mistakes(tree, {"next": {"$ref": "x"}}) is None
     assert mistakes(tree, {"next": {"next": 1}}) == "$.next.next: 1 is not of type 'object'"
-    assert "lead nowhere" in mistakes({"$ref": "#"}, 1)
+    assert "cannot be applied" in mistakes({"$ref": "#"}, 1)
 
 
 KEYWORDS = st.sampled_from(
