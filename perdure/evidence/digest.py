@@ -7,22 +7,10 @@ from typing import NamedTuple
 from perdure.contracts import Source
 from perdure.evidence.passages import Passage
 from perdure.evidence.ranking import distinct
-from perdure.text import preview
+from perdure.text import literal, preview
 
 MAX_CHARS = 4_000
 
-# Only what Markdown would act on is escaped, so that the rest reads well in a terminal.
-_MARKUP = re.compile(
-    r"""
-      [\[`] | <(?=\S) | &(?=\#?\w+;) | \\(?![^\W_])    # Links, images, code, HTML, escapes.
-    | (?<!\s)\* | \*(?=\S) | ~(?=~)                    # Emphasis...
-    | (?<![^\W_])_ | _(?![^\W_])                       # ...but not snake_case.
-    | ^[-+=\#>~:<] | ^\|(?=[ :]*-)                     # What would open a block.
-    """,
-    re.VERBOSE,
-)
-_NUMBERED = re.compile(r"^(\d+)([.)](?!\S))")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 _HEADING = re.compile(r"^#{1,6} +(?=\S)", re.MULTILINE)
 # A paragraph, a list's item and a table's row each keep a line. Other line ends are wrapping.
 _BREAK = re.compile(r"\n(?=[^\S\n]*(?:\n|[-*+] |\d+[.)] |\|))")
@@ -39,8 +27,8 @@ def digest(
     goal: str, passages: Iterable[Passage], sources: Mapping[int, Source], why: str
 ) -> Digest:
     """Quote as many of the passages, which come best first, as fit in `MAX_CHARS`."""
-    notice = f"No model wrote this: {_literal(preview(why, 200)).rstrip('.')}."
-    topic = f"“{_literal(preview(goal))}”"
+    notice = f"No model wrote this: {literal(preview(why, 200)).rstrip('.')}."
+    topic = f"“{literal(preview(goal))}”"
     head = f"{notice} These passages best match {topic}:"
     result = Digest(f"{notice} No evidence was found for {topic}.", [])
     for passage in distinct(passages):
@@ -56,7 +44,7 @@ def digest(
 
 def _quote(passage: Passage) -> str:
     parts = _BREAK.split(_HEADING.sub("", passage.text))
-    lines = [line for part in parts if (line := _literal(part))]
+    lines = [line for part in parts if (line := literal(part))]
     page = f" (page {passage.page})" if passage.page else ""
     # Two spaces end a line in Markdown.
     return "> " + "  \n> ".join(lines) + f" [{passage.source}]{page}"
@@ -64,10 +52,4 @@ def _quote(passage: Passage) -> str:
 
 def _entry(source: Source) -> str:
     names = dict.fromkeys([preview(source.title, 80), preview(source.url, 300)])
-    return f"- [{source.n}] " + " — ".join(map(_literal, names))
-
-
-def _literal(text: str) -> str:
-    """Markdown for one line that shows the text as it is."""
-    line = " ".join(part.strip() for part in _CONTROL.sub(" ", text).split("\n")).strip()
-    return _NUMBERED.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", line))
+    return f"- [{source.n}] " + " — ".join(map(literal, names))
