@@ -26,20 +26,19 @@ __all__ = [
     "register_tool",
 ]
 
-# Lightest first. Names load on first use, so that `perdure --help` pays for none of them.
-_MODULES = [
-    "errors",
-    "contracts",
-    "settings",
-    "client",
-    "activities.context",
-    "activities.registry",
-]
+# Names load on first use, so that `perdure --help` and tool files pay only for what they need.
+_HOMES = {
+    "activities.context": ["ToolContext"],
+    "activities.registry": ["register_tool"],
+    "client": ["Client"],
+    "contracts": ["Outcome", "Run", "RunRequest", "Status", "Step"],
+    "errors": ["PerdureError", "RetryTool", "ToolError"],
+    "settings": ["Settings"],
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for path in _MODULES:
-            if hasattr(module := import_module(f"perdure.{path}"), name):
-                return getattr(module, name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"perdure.{module}"), name)
     raise AttributeError(f"module 'perdure' has no attribute {name!r}")

@@ -19,9 +19,12 @@ from perdure.errors import Invalid, explain
 from perdure.text import clean, clean_json
 
 MAX_TEXT = 100_000
+MAX_TURNS = 10_000
+MAX_PAGE = 1_000
 MAX_DOCUMENTS = 10_000
 MAX_REQUEST_BYTES = 1_500_000  # A request is a Temporal payload, and those stop at 2 MB.
 MAX_JSON_DEPTH = 32
+WEB_TOOLS = frozenset({"web_search", "read_page"})
 
 
 def _meaningful(text: str) -> str:
@@ -50,7 +53,7 @@ RunId = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:@+=-]*$", max_le
 Json = Annotated[JsonValue, AfterValidator(_shallow)]
 JsonObject = Annotated[dict[str, JsonValue], AfterValidator(_shallow)]
 Seconds = Annotated[float, Field(gt=0, le=365 * 86_400)]
-Turns = Annotated[int, Field(ge=1, le=10_000)]
+Turns = Annotated[int, Field(ge=1, le=MAX_TURNS)]
 Rounds = Annotated[int, Field(ge=1, le=10)]
 Tokens = Annotated[int, Field(ge=1, le=10**12)]
 Dollars = Annotated[float, Field(gt=0, le=10**9)]
@@ -163,7 +166,9 @@ class RunRequest(Input):
 
     @property
     def uses_web(self) -> bool:
-        return not self.documents if self.web is None else self.web
+        if self.web is not None:
+            return self.web
+        return not self.documents or not WEB_TOOLS.isdisjoint(self.tools or ())
 
     @model_validator(mode="before")
     @classmethod
@@ -236,7 +241,7 @@ class Step(Output):
     tool_args: dict[str, Any] | None
     tool_result: str | None
     llm_response_raw: str | None
-    """What the model wrote: its text, or its tool calls as JSON if it wrote no text."""
+    """What the model wrote: its text, then this step's tool call as JSON."""
     text: str | None
     """The model's own words in this turn, on the turn's first step."""
     tokens_used: int
@@ -266,6 +271,8 @@ class Step(Output):
     approval: Approval | None
     proposed_args: dict[str, Any] | None
     """The model's own arguments, if a person changed them."""
+    inherited: bool
+    """Kept from the parent of a fork, at no cost."""
 
 
 class Source(Output):
@@ -411,6 +418,8 @@ class WorkerProfile(Output):
     """The default model."""
     model_problem: str | None = None
     """Why there is no default model, when one is configured."""
+    provider: str | None = None
+    """The model's server, on which prices depend. None is OpenAI."""
     prices: dict[str, tuple[float, float]] = {}
     tools: list[ToolInfo]
     webhook: bool = False

@@ -51,7 +51,7 @@ class Message:
 
     @cached_property
     def tokens(self) -> int:
-        calls = sum(count_tokens(c.name + c.arguments) + 4 * _FRAME_TOKENS for c in self.calls)
+        calls = sum(count_tokens(c.name + c.arguments) + 2 * _FRAME_TOKENS for c in self.calls)
         return count_tokens(self.text) + calls + _FRAME_TOKENS
 
 

@@ -1,10 +1,12 @@
 """Settings, from the environment and then from `.env`."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote
 
+from dotenv import dotenv_values
 from platformdirs import user_cache_path, user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -13,8 +15,8 @@ from perdure.errors import Misconfigured
 
 DEFAULT_MODEL = "gpt-6-luna"
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@|[?&]password=([^&]+)")
-# Anything shorter is a placeholder, such as "ollama", and hiding it would mangle ordinary text.
-_SHORTEST_SECRET = 8
+# A stand-in such as "ollama" or "postgres" is no secret, and hiding it would mangle ordinary text.
+_PLACEHOLDER = re.compile(r".{0,7}|[a-z]{8,12}")
 
 
 class Settings(BaseSettings):
@@ -46,6 +48,8 @@ class Settings(BaseSettings):
     """Model calls at once on a worker. The rest queue, and do not time out."""
     model_timeout: float = Field(300, gt=0)
     """Seconds that a model may go without writing anything before the call is retried."""
+    model_attempts: int = Field(10, ge=1, le=20)
+    """Attempts at a model call that keeps failing, before the run fails. Ten take two minutes."""
     token_threshold: int = Field(60_000, ge=500)
     """The most tokens that a prompt holds. A run lowers it if the server shows a smaller limit."""
 
@@ -75,6 +79,8 @@ class Settings(BaseSettings):
     """Your own Postgres, with pgvector. Set it with `TEMPORAL_ADDRESS`, or set neither."""
     temporal_address: str | None = Field(None, validation_alias="TEMPORAL_ADDRESS")
     """Your own Temporal. Its other standard variables (namespace, API key, TLS) work too."""
+    temporal_api_key: SecretStr | None = Field(None, validation_alias="TEMPORAL_API_KEY")
+    """For Temporal Cloud. It turns TLS on."""
     temporal_ui_url: str | None = None
     """Where people open Temporal's web UI, for links. Unset: the embedded one."""
     task_queue: str = "perdure"
@@ -116,6 +122,15 @@ class Settings(BaseSettings):
     def has_model(self) -> bool:
         return bool(self.openai_api_key or self.openai_base_url)
 
+    def temporal_variables(self) -> dict[str, str]:
+        """Temporal's standard variables, which its SDK would not look for in `.env`."""
+        env_file = self.model_config["env_file"]
+        stored = dotenv_values(str(env_file), encoding="utf-8-sig") if env_file else {}
+        found = {**stored, **os.environ}
+        if self.temporal_api_key:
+            found["TEMPORAL_API_KEY"] = self.temporal_api_key.get_secret_value()
+        return {k: v for k, v in found.items() if k.startswith("TEMPORAL_") and v}
+
     def redact(self, text: str) -> str:
         """Replace every key and password in a text with the name of its setting."""
         for field, value in self:
@@ -123,7 +138,7 @@ class Settings(BaseSettings):
                 whole = value.get_secret_value()
                 passwords = ["".join(groups) for groups in _URL_PASSWORD.findall(whole)]
                 for secret in (whole, *passwords, *map(unquote, passwords)):
-                    if len(secret) >= _SHORTEST_SECRET:
+                    if not _PLACEHOLDER.fullmatch(secret):
                         text = text.replace(secret, f"<{self.variable(field)}>")
         return text
 

@@ -5,6 +5,19 @@ from typing import Any
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
+# Only what Markdown would act on is escaped, so that the rest reads well in a terminal.
+_MARKUP = re.compile(
+    r"""
+      [\[`] | <(?=\S) | &(?=\#?\w+;) | \\(?![^\W_])    # Links, images, code, HTML, escapes.
+    | (?<!\s)\* | \*(?=\S) | ~(?=~)                    # Emphasis...
+    | (?<![^\W_])_ | _(?![^\W_])                       # ...but not snake_case.
+    | ^[-+=\#>~:<] | ^\|(?=[ :]*-)                     # What would open a block.
+    """,
+    re.VERBOSE,
+)
+_NUMBERED = re.compile(r"^(\d+)([.)](?!\S))")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
+
 
 def clean(text: str) -> str:
     """Replace what Postgres refuses: NUL and lone surrogates. Split pairs are joined."""
@@ -28,14 +41,21 @@ def clean_json(value: Any) -> Any:
     return value
 
 
-def clip(text: str, limit: int) -> str:
-    """Keep the first `limit` characters, and say so if there were more."""
-    if len(text) <= limit:
+def clip(text: str, limit: int, *, length: int | None = None) -> str:
+    """Keep the first `limit` characters of a text of `length`, and say so if there were more."""
+    length = length or len(text)
+    if length <= limit:
         return text
-    return f"{text[:limit]}\n[Clipped: these are the first {limit:,} of {len(text):,} characters.]"
+    return f"{text[:limit]}\n[Clipped: these are the first {limit:,} of {length:,} characters.]"
 
 
 def preview(text: str, limit: int = 100) -> str:
     """The start of a text on one line."""
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def literal(text: str) -> str:
+    """Markdown for one line that shows the text as it is."""
+    line = " ".join(part.strip() for part in _CONTROL.sub(" ", text).split("\n")).strip()
+    return _NUMBERED.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", line))

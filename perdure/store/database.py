@@ -10,8 +10,8 @@ from importlib.resources import files
 from typing import Any
 
 import asyncpg
-import orjson
 from asyncpg import Record
+from pydantic_core import from_json, to_json
 
 from perdure.errors import Misconfigured, Unavailable
 
@@ -94,7 +94,9 @@ class Database(Session):
         while True:
             try:
                 return await super().rows(query, **values)
-            except CONNECTION_LOST as error:
+            except Exception as error:
+                if not is_outage(error):
+                    raise
                 if not self._patient:
                     raise unreachable(error) from None
                 if 1 < pause < 2:
@@ -108,8 +110,10 @@ class Database(Session):
         try:
             async with self.pool.acquire() as connection, connection.transaction(**options):
                 yield Session(connection)
-        except (*CONNECTION_LOST, asyncpg.InterfaceError) as error:
-            raise unreachable(error) from None
+        except Exception as error:
+            if is_outage(error):
+                raise unreachable(error) from None
+            raise
 
 
 @asynccontextmanager
@@ -140,6 +144,13 @@ async def open_database(
         pool.terminate()
 
 
+def is_outage(error: Exception) -> bool:
+    """Whether this is how asyncpg says that the server went away."""
+    if type(error) is asyncpg.InterfaceError:
+        return bool(re.search("connection (is closed|has been released)", str(error)))
+    return isinstance(error, CONNECTION_LOST)
+
+
 def unreachable(error: Exception) -> Unavailable:
     return Unavailable(
         f"Cannot reach Postgres ({error or type(error).__name__}). "
@@ -151,12 +162,12 @@ async def _use_json(connection: "asyncpg.Connection[Record]") -> None:
     # `json`, not `jsonb`, wherever key order matters: prompts must read back exactly.
     for kind in ("json", "jsonb"):
         await connection.set_type_codec(
-            kind, schema="pg_catalog", encoder=_to_json, decoder=orjson.loads
+            kind, schema="pg_catalog", encoder=_to_json, decoder=from_json
         )
 
 
 def _to_json(value: Any) -> str:
-    return orjson.dumps(value, default=str).decode()
+    return to_json(value, inf_nan_mode="null", fallback=str).decode()
 
 
 async def _keep_session(connection: "asyncpg.Connection[Record]") -> None:

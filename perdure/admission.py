@@ -1,0 +1,79 @@
+"""Whether a worker can serve a request, and with which tools. Clients ask early; workers decide."""
+
+from collections.abc import Collection
+
+from perdure.contracts import WEB_TOOLS, Kind, RunRequest, WorkerProfile
+from perdure.errors import Invalid
+from perdure.store.database import Database
+
+RESEARCH_TOOLS = ("search_documents", "web_search", "read_page", "code_execution")
+
+
+def tools_on_offer(request: RunRequest, available: Collection[str]) -> list[str]:
+    names = request.tools
+    if names is None:
+        names = list(available if request.kind is Kind.AGENT else RESEARCH_TOOLS)
+        if not request.documents:
+            names.remove("search_documents")
+    if request.kind is Kind.AGENT:
+        names = [*names, "task_complete"]
+    return [
+        name
+        for name in dict.fromkeys(names)
+        if name in available and (request.uses_web or name not in WEB_TOOLS)
+    ]
+
+
+async def admit(request: RunRequest, worker: WorkerProfile | None, database: Database) -> None:
+    """Raise `Invalid` if the request cannot be served. With no worker, check what can be."""
+    if request.output_schema is not None:
+        from perdure.schemas import check_schema  # Slow to import, and seldom needed.
+
+        if request.kind is not Kind.AGENT:
+            raise Invalid("output_schema is for agents: research writes a report. Remove it.")
+        check_schema(request.output_schema)
+    if request.documents:
+        from perdure.store.documents import Documents
+
+        if missing := await Documents(database).missing(request.documents):
+            raise Invalid(f"There is no document {missing[0]!r}. Upload it, and use its id.")
+    if worker:
+        _check_tools(request, [tool.name for tool in worker.tools])
+        _check_model(request, worker)
+
+
+def _check_tools(request: RunRequest, available: list[str]) -> None:
+    approvable = [*available, "plan"] if request.kind is Kind.RESEARCH else available
+    for field, known in (("tools", available), ("approve", approvable)):
+        for name in getattr(request, field) or ():
+            if name not in known:
+                raise Invalid(
+                    f"{field}: there is no tool {name!r}. Choose from {', '.join(sorted(known))}."
+                )
+    if request.kind is Kind.RESEARCH and not tools_on_offer(request, available):
+        raise Invalid("This research has nothing to search. Give it documents, tools or the web.")
+
+
+def _check_model(request: RunRequest, worker: WorkerProfile) -> None:
+    if not worker.has_model:
+        if request.kind is Kind.AGENT:
+            raise Invalid(
+                "An agent needs a model, and none is configured. Set OPENAI_API_KEY, or "
+                "OPENAI_BASE_URL for another provider. Research works without one."
+            )
+        return
+    if worker.model_problem and not request.model:
+        raise Invalid(worker.model_problem)
+    if request.max_cost and (model := request.model or worker.model):
+        from perdure.prices import cost
+
+        if cost(model, 1, 1, prices=worker.prices, url=worker.provider) is None:
+            raise Invalid(unknown_price(model))
+
+
+def unknown_price(model: str) -> str:
+    return (
+        f"max_cost needs the price of {model!r}, which is unknown. Use max_tokens, or set "
+        f"PERDURE_MODEL_PRICES to '{{\"{model}\": [0.1, 0.5]}}', in dollars per million input "
+        "and output tokens."
+    )

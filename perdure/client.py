@@ -1,0 +1,303 @@
+"""`Client`: everything that can be done with runs. The CLI and the API are thin layers over it."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
+
+from perdure.admission import admit
+from perdure.contracts import (
+    MAX_PAGE,
+    Approval,
+    Changes,
+    Event,
+    Fork,
+    Kind,
+    Replay,
+    Run,
+    RunPage,
+    RunRequest,
+    SourceText,
+    Status,
+    Steer,
+    Step,
+    WorkerProfile,
+)
+from perdure.conversation import Prompt
+from perdure.embedded.stack import Stack, open_stack
+from perdure.errors import Conflict, Invalid, NotFound, Unavailable
+from perdure.settings import Settings
+from perdure.store.database import Database, open_database
+from perdure.store.events import Feed
+from perdure.store.runs import LAST_STEP, Head, Runs
+from perdure.store.sources import Sources
+from perdure.store.workers import Workers
+from perdure.worker.standby import Standby
+
+if TYPE_CHECKING:  # Both are slow to import, and reading a run needs neither.
+    from perdure.orchestration import Workflows
+    from perdure.store.documents import Documents
+
+_ID_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
+
+
+class Client:
+    """Start, follow and control runs.
+
+        async with Client() as client:
+            run = await client.run("What is the cheapest book in stock?")
+            print(run.final_answer)
+
+    Args:
+        settings: By default, those of the environment and `.env`.
+        worker: Whether to work on runs in this process while no other worker does. By default,
+            yes on the embedded servers and no on your own.
+        read_only: Do without the embedded Temporal server, which reading does not need.
+    """
+
+    stack: Stack
+    database: Database
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        *,
+        worker: bool | None = None,
+        read_only: bool = False,
+    ) -> None:
+        self.settings = settings or Settings.load()
+        self.standby: Standby | None = None
+        self._brings_worker = worker
+        self._read_only = read_only
+        self._connected: Workflows | None = None
+        self._connecting = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as held:
+            stack = open_stack(self.settings, temporal=not self._read_only)
+            self.stack = await held.enter_async_context(stack)
+            self.database = await held.enter_async_context(open_database(self.stack.database_url))
+            self._runs, self._feed = Runs(self.database), Feed(self.database)
+            self._workers = Workers(self.database, self.settings.task_queue)
+            held.callback(self._feed.close)
+            self._held = held.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._held.aclose()
+
+    # Starting
+
+    async def run(self, request: RunRequest | str, /, **fields: Any) -> Run:
+        """Start a run and wait for its end."""
+        return await self.wait((await self.start(request, **fields)).run_id)
+
+    async def start(self, request: RunRequest | str, /, **fields: Any) -> Run:
+        """Accept a run from a request, or from a goal and a request's other fields.
+
+        Once this returns, the run will end in a final status whatever fails.
+        """
+        given = {"goal": request} if isinstance(request, str) else dict(request)
+        request = RunRequest.parse(
+            given | fields | {"run_id": fields.get("run_id") or given.get("run_id") or _new_id()}
+        )
+        model = await self._admit(request)
+        return await self._launch(await self._runs.create(request, self.settings.task_queue, model))
+
+    async def resume(self, run_id: str, /, **changes: Any) -> Run:
+        """Go on with a failed, cancelled or limited run, perhaps with `Changes`."""
+        request = _changed((await self._runs.head(run_id)).request, Changes.parse(changes))
+        run = await self._runs.reopen(request, await self._admit(request))
+        return await self._launch(run, replace=True)  # Its last workflow may still be closing.
+
+    async def fork(self, run_id: str, /, **fields: Any) -> Run:
+        """Start a new run from the first steps of another. The fields are those of `Fork`."""
+        fork, parent = Fork.parse(fields), await self._runs.head(run_id)
+        request = _changed(parent.request, fork, run_id=fork.run_id or _new_id())
+        return await self._launch(
+            await self._runs.fork(parent, fork, request, await self._admit(request))
+        )
+
+    # Reading
+
+    async def get(self, run_id: str, *, steps_after: int = 0, steps: bool = True) -> Run:
+        return await self._runs.get(run_id, after=steps_after, through=LAST_STEP if steps else 0)
+
+    async def step(self, run_id: str, number: int) -> Step:
+        run = await self._runs.get(run_id, after=number - 1, through=number)
+        if not run.steps:
+            raise NotFound(f"Run {run_id} has no step {number}: it has {run.step_count}.")
+        return run.steps[0]
+
+    async def prompt(self, run_id: str, step: int) -> Prompt | None:
+        """Exactly what the model was given for a step, or None if code took that step."""
+        await self.step(run_id, step)
+        return await self._runs.prompt(await self._runs.head(run_id), step)
+
+    async def source(self, run_id: str, n: int) -> SourceText:
+        sources = Sources(self.database, (await self._runs.head(run_id)).id)
+        if not 0 < n < 2**31 or (source := await sources.get(n)) is None:
+            raise NotFound(f"Run {run_id} has no source {n}. Its document lists those it has.")
+        return source
+
+    async def list(
+        self,
+        *,
+        limit: int = 50,
+        cursor: str | None = None,
+        status: Status | None = None,
+        kind: Kind | None = None,
+        q: str | None = None,
+    ) -> RunPage:
+        """Runs, newest first. `q` is text to find in the goal, or a run's id."""
+        if not 1 <= limit <= MAX_PAGE:
+            raise Invalid(f"limit is {limit}. Choose 1 to {MAX_PAGE}, and page with the cursor.")
+        return await self._runs.page(limit, cursor, status, kind, q)
+
+    async def stream(self, run_id: str, *, after: int = 0) -> AsyncIterator[Event]:
+        """A run's events after this id, each once and in order. The last is `done`."""
+        run = await self._runs.head(run_id)
+        if not run.status.final:
+            await self._ensure_worker()
+        async with aclosing(self._feed.follow(run, after)) as events:
+            async for event in events:
+                yield event
+
+    async def wait(self, run_id: str) -> Run:
+        """The run document, once the run has ended."""
+        run = await self._runs.head(run_id)
+        if not run.status.final:
+            await self._ensure_worker()
+            await self._feed.wait(run)
+        return await self.get(run_id)
+
+    async def replay(self, run_id: str) -> Replay:
+        """Whether today's workflow code makes the decisions that this run's history records."""
+        from perdure.replay import replay_run
+
+        return await replay_run(await self.workflows(), await self._runs.head(run_id))
+
+    # Controlling
+
+    async def approve(
+        self,
+        run_id: str,
+        step: int,
+        *,
+        tool_args: dict[str, Any] | None = None,
+        by: str | None = None,
+    ) -> Step:
+        """Let a waiting step run, with other arguments if you give them."""
+        return await self.decide(
+            run_id, step, Approval.parse({"approved": True, "tool_args": tool_args, "by": by})
+        )
+
+    async def deny(
+        self, run_id: str, step: int, *, reason: str | None = None, by: str | None = None
+    ) -> Step:
+        """Refuse a waiting step. The model is told the reason."""
+        return await self.decide(
+            run_id, step, Approval.parse({"approved": False, "reason": reason, "by": by})
+        )
+
+    async def decide(self, run_id: str, step: int, approval: Approval) -> Step:
+        run = await self._runs.head(run_id)
+        await self._runs.decide(run, step, approval)
+        with suppress(
+            Unavailable
+        ):  # It is in the journal, so the sweeper will signal if we cannot.
+            await (await self.workflows()).wake(run, self.database)
+        return await self.step(run_id, step)
+
+    async def tell(self, run_id: str, text: str) -> Run:
+        """Steer a live run: the model's next turn reads this."""
+        await self._runs.tell(run_id, Steer.parse({"text": text}).text)
+        return await self.get(run_id, steps=False)
+
+    async def cancel(self, run_id: str) -> Run:
+        """Stop a run and its calls in flight. Its steps are kept, and it can be resumed."""
+        run = await self._runs.head(run_id)
+        if run.status.final and run.status is not Status.CANCELLED:
+            raise Conflict(f"Run {run_id} has already ended ({run.status}).")
+        if not run.status.final:
+            await (await self.workflows()).cancel(run)
+            await self._runs.cancel(run)  # Here too, so that it holds even with no worker up.
+        return await self.get(run_id)
+
+    async def delete(self, run_id: str) -> None:
+        """Remove a run with its steps, sources, memory and Temporal history. Its forks stay."""
+        run = await self._runs.head(run_id)
+        await (await self.workflows()).delete(run)
+        await self._runs.delete(run.id)
+
+    # The stack
+
+    @cached_property
+    def documents(self) -> "Documents":
+        from perdure.store.documents import Documents
+
+        return Documents(self.database)
+
+    async def profile(self) -> WorkerProfile | None:
+        """The model and the tools of a live worker, or None if there is none."""
+        await self._ensure_worker()
+        return next(iter((await self._workers.live()).values()), None)
+
+    async def check(self) -> None:
+        """Raise `Unavailable` unless both servers answer."""
+        await self._workers.live()
+        await (await self.workflows()).check()
+
+    async def workflows(self) -> "Workflows":
+        """The connection to Temporal. Its `.temporal` is the SDK's own client."""
+        from perdure.orchestration import Workflows, connect
+
+        async with self._connecting:
+            self._connected = self._connected or Workflows(await connect(self.settings, self.stack))
+        return self._connected
+
+    def temporal_url(self, run_id: str) -> str | None:
+        """The run in Temporal's web UI, if we know where that is."""
+        if not (base := self.stack.temporal_ui_url):
+            return None
+        variables = {} if self.stack.embedded else self.settings.temporal_variables()
+        namespace = variables.get("TEMPORAL_NAMESPACE", "default")
+        return f"{base.rstrip('/')}/namespaces/{namespace}/workflows/{quote(run_id, safe='')}"
+
+    async def _ensure_worker(self) -> None:
+        wanted = self.stack.embedded if self._brings_worker is None else self._brings_worker
+        if wanted and not self._read_only:
+            if not self.standby:
+                self.standby = Standby(self.settings, self.stack, self._workers)
+                self._held.push_async_callback(self.standby.close)
+            await self.standby.ready()
+
+    async def _admit(self, request: RunRequest) -> str | None:
+        """Refuse what cannot be served, before anything is stored. Returns the default model."""
+        profile = await self.profile()
+        await admit(request, profile, self.database)
+        await self.workflows()
+        return profile.model if profile else None
+
+    async def _launch(self, run: Head, *, replace: bool = False) -> Run:
+        if run.execution is None and not run.status.final:
+            with suppress(Unavailable):  # It is in the journal, so the sweeper will start it.
+                await (await self.workflows()).start(run, replace=replace)
+        return await self.get(run.run_id)
+
+
+def _changed(request: RunRequest, changes: Changes, **more: str) -> RunRequest:
+    changed = {
+        name: getattr(changes, name)
+        for name in changes.model_fields_set & Changes.model_fields.keys()
+    }
+    for name in ("max_iter", "max_rounds"):  # Unlike budgets, these cannot be lifted.
+        changed[name] = changed.get(name) or getattr(request, name)
+    return request.model_copy(update=changed | more)
+
+
+def _new_id() -> str:
+    return "".join(secrets.choice(_ID_LETTERS) for _ in range(12))

@@ -1,0 +1,204 @@
+"""Following runs. Events are rows; NOTIFY only wakes their readers, all on one connection."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import asyncpg
+
+from perdure.contracts import Delta, Event, RunEnding, StatusChange, Step, StepStatus
+from perdure.errors import NotFound, Unavailable
+from perdure.store.database import CONNECTION_LOST, Database, Queries
+from perdure.store.runs import Head, Runs
+
+sql = Queries("events")
+
+_BATCH = 200
+_LOOK_ANYWAY = 5  # Seconds. Covers a listening connection that died without a word.
+_OUTSTANDING = {"tool_result": None, "completed_at": None, "tool_ms": 0}
+
+
+@dataclass(frozen=True)
+class _Batch:
+    events: list[Event]
+    drafts: list[Delta]
+    ended: bool
+
+
+@dataclass
+class _Watch:
+    """The readers of one run. Those at the same event share one query."""
+
+    readers: int = 0
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    reads: dict[int, asyncio.Task[_Batch]] = field(default_factory=dict)
+
+    def wake(self) -> None:
+        self.changed.set()
+        self.changed, self.reads = asyncio.Event(), {}
+
+
+class Feed:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._watches: dict[str, _Watch] = {}
+        self._listener: asyncio.Task[None] | None = None
+
+    async def follow(self, run: Head, after: int = 0) -> AsyncGenerator[Event, None]:
+        """A run's events after this id, each once and in order, until `done`."""
+        after, live, written = min(max(0, after), 2**31 - 1), False, _Written()
+        with self._watching(str(run.id)) as watch:
+            while True:
+                changed = watch.changed  # Taken before the read, so that no change is missed.
+                try:
+                    batch = await self._shared_read(watch, run, after)
+                except Unavailable:
+                    await asyncio.sleep(0.5)
+                    continue
+                for event in batch.events:
+                    if live and (rest := written.rest_of(event.data)):
+                        yield Event(event="delta", data=rest)
+                    yield event
+                    after = event.id or after
+                    if event.event == "done":
+                        return
+                if batch.ended:
+                    return
+                if len(batch.events) < _BATCH:
+                    live = True
+                    for delta in filter(None, map(written.news_in, batch.drafts)):
+                        yield Event(event="delta", data=delta)
+                    await _for_a_while(changed)
+
+    async def wait(self, run: Head) -> None:
+        """Until the run has ended or is gone. Its other events wake nobody."""
+        with self._watching(f"{run.id} ended") as watch:
+            while True:
+                changed = watch.changed
+                with suppress(Unavailable):
+                    if await self._database.value(sql.ended, run=run.id) is not False:
+                        return
+                await _for_a_while(changed)
+
+    def close(self) -> None:
+        if self._listener:
+            self._listener.cancel()
+
+    async def _shared_read(self, watch: _Watch, run: Head, after: int) -> _Batch:
+        reads = watch.reads
+        if after not in reads:
+            reads[after] = asyncio.create_task(self._read(run, after))
+            reads[after].add_done_callback(
+                lambda read: (reads.pop(after), read.cancelled() or read.exception())
+            )
+        return await asyncio.shield(reads[after])
+
+    async def _read(self, run: Head, after: int) -> _Batch:
+        row = await self._database.row(sql.read, run=run.id, after=after, limit=_BATCH)
+        if row is None:
+            raise NotFound(f"Run {run.run_id} has been deleted.")
+        events = []
+        for stored in row["events"]:
+            if stored["kind"] != "done":
+                events.append(_event(stored))
+            elif (
+                ending := await Runs(self._database).get(run.run_id, through=0)
+            ).last_event_id == stored["id"]:
+                data = RunEnding.model_construct(
+                    **{name: getattr(ending, name) for name in RunEnding.model_fields}
+                )
+                events.append(Event(event="done", id=stored["id"], data=data))
+        return _Batch(events, [Delta(offset=0, **draft) for draft in row["drafts"]], row["ended"])
+
+    @contextmanager
+    def _watching(self, topic: str) -> Iterator[_Watch]:
+        self._listener = self._listener or asyncio.create_task(self._listen())
+        watch = self._watches.setdefault(topic, _Watch())
+        watch.readers += 1
+        try:
+            yield watch
+        finally:
+            watch.readers -= 1
+            if not watch.readers:
+                del self._watches[topic]
+
+    async def _listen(self) -> None:
+        while True:
+            with suppress(*CONNECTION_LOST, asyncpg.PostgresError, asyncpg.InterfaceError):
+                await self._listen_until_lost()
+            await asyncio.sleep(0.2)
+
+    async def _listen_until_lost(self) -> None:
+        def notified(_connection: object, _pid: int, _channel: str, topic: object) -> None:
+            if watch := self._watches.get(str(topic)):
+                watch.wake()
+
+        lost = asyncio.Event()
+        connection = await asyncpg.connect(
+            self._database.url, timeout=10, server_settings={"application_name": "perdure-listener"}
+        )
+        try:
+            connection.add_termination_listener(lambda _: lost.set())
+            await connection.add_listener("perdure", notified)
+            for watch in self._watches.values():  # Whatever happened while nobody listened.
+                watch.wake()
+            await lost.wait()
+        finally:
+            connection.terminate()
+
+
+async def _for_a_while(changed: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LOOK_ANYWAY):
+            await changed.wait()
+
+
+def _event(stored: dict[str, Any]) -> Event:
+    if stored["kind"] == "status":
+        return Event(event="status", id=stored["id"], data=StatusChange(**stored["data"]))
+    # The row is the step as it is now. The event shows it as it was.
+    step, status = stored["step"], stored["data"]["status"]
+    if status in (StepStatus.RUNNING, StepStatus.WAITING, StepStatus.CANCELLED):
+        step |= _OUTSTANDING | {"status": status, "latency_ms": step["model_ms"]}
+    if status == StepStatus.WAITING:
+        asked = step["tool_args"] if step["proposed_args"] is None else step["proposed_args"]
+        step |= {"approval": None, "tool_args": asked, "proposed_args": None}
+    return Event(event="step", id=stored["id"], data=Step(**step))
+
+
+class _Written:
+    """The model text that one reader has been sent, by turn."""
+
+    def __init__(self) -> None:
+        self._sent: dict[str, Delta] = {}
+        self._last_step = 0
+
+    def news_in(self, draft: Delta) -> Delta | None:
+        sent, self._sent[draft.turn] = self._sent.get(draft.turn), draft
+        if sent is None or sent.attempt != draft.attempt or not draft.text.startswith(sent.text):
+            return draft
+        rest = draft.text[len(sent.text) :]
+        return draft.model_copy(update={"offset": len(sent.text), "text": rest}) if rest else None
+
+    def rest_of(self, step: object) -> Delta | None:
+        """What a new step's text has beyond its drafts, which are written only now and then."""
+        if not isinstance(step, Step) or step.step_number <= self._last_step:
+            return None
+        self._last_step = step.step_number
+        rest = None
+        # A step with a result is not new to a reader that joined while its tool ran.
+        if step.text and (
+            step.turn in self._sent or step.completed_at is None or not step.tool_name
+        ):
+            whole = Delta(
+                turn=step.turn,
+                stage=step.stage,
+                attempt=step.model_attempt,
+                offset=0,
+                text=step.text,
+            )
+            rest = self.news_in(whole)
+        self._sent.pop(step.turn, None)
+        return rest

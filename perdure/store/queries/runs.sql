@@ -1,0 +1,87 @@
+-- name: create
+INSERT INTO runs (run_id, kind, goal, request, fingerprint, task_queue, model, parent_run_id)
+VALUES (:run_id, :kind, :goal, :request, :fingerprint, :task_queue, :model, :parent_run_id)
+ON CONFLICT (run_id) DO NOTHING
+RETURNING id;
+
+-- name: head
+SELECT id, run_id, kind, status, request, fingerprint, task_queue, execution, executions, step_count,
+       opened_at
+FROM runs WHERE run_id = :run_id;
+
+-- name: lock
+SELECT FROM runs WHERE run_id = :run_id FOR NO KEY UPDATE;
+
+-- name: document
+SELECT s.*, r.request, r.citations, r.last_event_id,
+       ARRAY(SELECT text FROM messages WHERE run = r.id AND read_by IS NULL ORDER BY n) AS unread_messages,
+       (SELECT coalesce(json_agg(x ORDER BY n), '[]')
+        FROM (SELECT n, title, url, retrieved_at FROM sources WHERE run = r.id) x) AS sources,
+       (SELECT coalesce(json_agg(x ORDER BY step_number), '[]') FROM (
+            SELECT * FROM step_documents
+            WHERE run = r.id AND step_number > :after AND step_number <= :through
+       ) x) AS steps
+FROM runs r JOIN run_summaries s USING (id)
+WHERE r.run_id = :run_id;
+
+-- name: page
+SELECT * FROM run_summaries
+WHERE position < :before
+    AND (:status::text IS NULL OR status = :status)
+    AND (:kind::text IS NULL OR kind = :kind)
+    AND (:pattern::text IS NULL OR goal ILIKE :pattern OR run_id = :q)
+ORDER BY position DESC LIMIT :limit;
+
+-- name: plan_for_these_values
+SET LOCAL plan_cache_mode = force_custom_plan;
+
+-- name: prompt
+SELECT t.model, t.recipe, b.brief,
+       exchanges(t.run, t.recipe ->> 'thread', (t.recipe ->> 'first')::integer,
+                 (t.recipe ->> 'last')::integer, :longest) AS exchanges,
+       (SELECT coalesce(json_agg(json_build_array(text, before_turn) ORDER BY n), '[]')
+        FROM messages WHERE run = t.run) AS heard
+FROM steps s
+JOIN turns t ON t.run = s.run AND t.key = s.turn
+LEFT JOIN briefs b ON b.run = t.run AND b.hash = t.recipe ->> 'brief'
+WHERE s.run = :run AND s.step_number = :step;
+
+-- name: turns_taken
+SELECT coalesce(max(number), 0) FROM turns WHERE run = :run AND thread = 'main';
+
+-- name: tell
+INSERT INTO messages (run, n, text)
+SELECT :run, coalesce(max(n), 0) + 1, :text FROM messages WHERE run = :run;
+
+-- name: decide
+SELECT decide_step(:run, :step, :approval, :args);
+
+-- name: close
+SELECT close_run(id, :status, NULL, :error, NULL, NULL, NULL)
+FROM (
+    SELECT id FROM runs WHERE id = :run AND execution IS NOT DISTINCT FROM :execution
+    FOR NO KEY UPDATE
+) r;
+
+-- name: cancel
+SELECT close_run(:run, 'cancelled', NULL, NULL, NULL, NULL, NULL);
+
+-- name: change
+-- What one server showed about its limits says nothing of the next, or of itself once mended.
+UPDATE runs SET
+    request = :request, model = :model, context_window = NULL, prompt_limit = NULL, token_ratio = NULL
+WHERE id = :run;
+
+-- name: reopen
+SELECT reopen_run(:run, NULL);
+
+-- name: delete
+WITH gone AS (DELETE FROM runs WHERE id = :run RETURNING id)
+SELECT pg_notify('perdure', id::text) FROM gone;
+
+-- name: signalled
+UPDATE runs SET unsignalled = false
+WHERE id = :run AND unsignalled AND last_event_id = :last_event_id;
+
+-- name: last_event_id
+SELECT last_event_id FROM runs WHERE id = :run;

@@ -1,0 +1,49 @@
+"""Which workers are alive, and what they can do."""
+
+from uuid import uuid4
+
+from perdure.contracts import WorkerProfile
+from perdure.store.database import Database, Queries
+
+sql = Queries("workers")
+
+
+def new_name() -> str:
+    return f"perdure-worker-{uuid4().hex[:12]}"
+
+
+class Workers:
+    """The workers of one task queue."""
+
+    def __init__(self, database: Database, task_queue: str) -> None:
+        self._database = database
+        self._task_queue = task_queue
+
+    async def live(self) -> dict[str, WorkerProfile | None]:
+        """By name, the ready ones first. A worker that is still starting has no profile."""
+        rows = await self._database.rows(sql.live, task_queue=self._task_queue)
+        return {name: profile and WorkerProfile(**profile) for name, profile in rows}
+
+    async def running(self) -> list[str]:
+        """The ids of the runs that need a worker now."""
+        rows = await self._database.rows(sql.running, task_queue=self._task_queue)
+        return [run_id for (run_id,) in rows]
+
+    async def enlist_if_alone(self, name: str) -> bool:
+        """Of several commands that find no worker at once, only one is told to bring its own."""
+        async with self._database.transaction() as session:
+            await session.rows(sql.lock)
+            if await session.rows(sql.live, task_queue=self._task_queue):
+                return False
+            await session.rows(sql.publish, name=name, task_queue=self._task_queue, profile=None)
+            return True
+
+    async def publish(self, name: str, profile: WorkerProfile) -> None:
+        """The row outlives the worker, so a run that ends meanwhile still gets its webhook."""
+        await self._database.rows(
+            sql.publish, name=name, task_queue=self._task_queue, profile=profile
+        )
+
+    async def report(self, name: str, profile: WorkerProfile) -> None:
+        if not await self._database.rows(sql.report, name=name):
+            await self.publish(name, profile)

@@ -1,0 +1,43 @@
+"""A client on throwaway servers that can reach no real model, search engine or stored run."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
+
+from perdure.client import Client
+from perdure.embedded.ports import free_port
+from perdure.settings import Settings
+from perdure.testing.model import ScriptedModel
+from perdure.testing.web import ScriptedWeb
+
+
+class _GivenOnly(Settings):
+    """Deaf to the environment and to `.env`, where the real keys and servers are."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (sources["init_settings"],)
+
+
+def scripted_settings(model: ScriptedModel | None, web: ScriptedWeb, **settings: Any) -> Settings:
+    ours = {"openai_base_url": model and model.url, "embedding_model": "none", **web.settings}
+    return _GivenOnly.load(**{"cache": Settings.load().cache, **ours, **settings})
+
+
+@asynccontextmanager
+async def scripted_client(
+    model: ScriptedModel | None, web: ScriptedWeb | None = None, **settings: Any
+) -> AsyncIterator[Client]:
+    """A `Client` with a worker. Keywords are `Settings`, as in `tools="my_tools"`."""
+    async with AsyncExitStack() as held:
+        web = web or await held.enter_async_context(ScriptedWeb())
+        home = held.enter_context(TemporaryDirectory(prefix="perdure-"))
+        throwaway = {"home": home, "temporal_port": free_port(), **settings}
+        yield await held.enter_async_context(
+            Client(scripted_settings(model, web, **throwaway), worker=True)
+        )

@@ -1,0 +1,1 @@
+"""The worker: it connects, registers the workflows and activities, and runs them."""

@@ -1,0 +1,66 @@
+"""A worker for a command or a script, which runs only while the task queue has no other."""
+
+import asyncio
+from contextlib import suppress
+
+from perdure.embedded.stack import Stack
+from perdure.errors import Unavailable
+from perdure.settings import Settings
+from perdure.store.database import open_database
+from perdure.store.workers import Workers, new_name
+
+_LOOK_EVERY = 0.5
+
+
+class Standby:
+    def __init__(self, settings: Settings, stack: Stack, workers: Workers) -> None:
+        self._settings, self._stack, self._workers = settings, stack, workers
+        self._ready = asyncio.Event()
+        self._leaving = asyncio.Event()
+        # One task opens and closes the worker, as the libraries inside it require.
+        self._task = asyncio.create_task(self._stand_by())
+        self.working = False
+        """Whether this process has brought its own worker."""
+        self.picked_up: list[str] = []
+        """The runs that had been left with no worker when it did."""
+
+    async def ready(self) -> None:
+        """Wait until some worker is serving, or raise what kept ours from starting."""
+        if not self._ready.is_set():
+            ready = asyncio.create_task(self._ready.wait())
+            await asyncio.wait([ready, self._task], return_when=asyncio.FIRST_COMPLETED)
+            ready.cancel()
+        if self._task.done():
+            self._task.result()
+
+    async def close(self) -> None:
+        self._leaving.set()
+        if not self._task.done():
+            await self._task
+
+    async def _stand_by(self) -> None:
+        while not self._leaving.is_set():
+            try:
+                if not (live := await self._workers.live()):
+                    await self._work_if_alone()
+                elif any(live.values()):
+                    self._ready.set()
+            except Unavailable:
+                if not self._ready.is_set():
+                    raise
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._leaving.wait(), _LOOK_EVERY)
+
+    async def _work_if_alone(self) -> None:
+        name = new_name()
+        # A connection under the worker's name shows that it is alive while it starts.
+        async with open_database(self._stack.database_url, name=name, size=1):
+            if not await self._workers.enlist_if_alone(name):
+                return
+            self.picked_up = await self._workers.running()
+            from perdure.worker.serving import serve  # Slow to import.
+
+            async with serve(self._settings, self._stack, name=name):
+                self.working = True
+                self._ready.set()
+                await self._leaving.wait()
