@@ -3,6 +3,8 @@
 import math
 from array import array
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -22,8 +24,10 @@ class Lookup:
         self._sources = np.array([passage.source for passage in self._passages], dtype=int)
         self._holders = {term: array("i") for sentence in sentences for term in terms(sentence)}
         wanted = set(self._holders)
+        # No term spans a space, and most of what stands between spaces has been seen before.
+        held = lru_cache(1 << 16)(lambda piece: tuple(wanted.intersection(terms(piece))))
         for at, passage in enumerate(self._passages):
-            for term in wanted.intersection(terms(passage.text)):
+            for term in set(chain.from_iterable(map(held, passage.text.split()))):
                 self._holders[term].append(at)
 
     def matches(self, sentence: str, sources: Collection[int] | None = None) -> list[Passage]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sized
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Self
 
 from perdure.evidence.terms import terms, words
@@ -24,15 +23,16 @@ _ASKING = """
     effets conséquences avantages inconvénients principales principaux fonctionne
     qué cuál cuáles cómo por es son el los las del en y sobre historia causas efectos consecuencias
     ventajas desventajas funciona
-    что какой какая какие каков какова каковы кто когда где почему как такое это был была были и в на о
+    что какой какая какие каков какова каковы кто когда где почему как такое
+    это был была были и в на о
     об для расскажи объясни обзор история причины последствия влияние преимущества недостатки
     риски основные главные работает работают его ее их
 """
 # Without spaces between words, these must go before the text is cut into terms.
 _ASKING_UNSPACED = re.compile(
-    "为什么|是什么|什么|有哪些|哪些|如何|怎么样|怎么|怎样|请问|请|详细|介绍|一下|解释|概述|关于|历史|起源|原因"
-    "|影响|后果|优缺点|优点|缺点|好处|风险|主要|最新|现状|发展|工作原理|原理|的|是|吗|了|对"
-    "|について|教えて|ください|とは|ですか|なぜ|歴史|影響|の|は|を|何"
+    "为什么|是什么|什么|有哪些|哪些|如何|怎么样|怎么|怎样|请问|请|详细|介绍|一下|解释|概述"
+    "|关于|历史|起源|原因|影响|后果|优缺点|优点|缺点|好处|风险|主要|最新|现状|发展|工作原理|原理"
+    "|的|是|吗|了|对|について|教えて|ください|とは|ですか|なぜ|歴史|影響|の|は|を|何"
 )
 _ASKING_WORDS = frozenset(word + plural for word in words(_ASKING) for plural in ("", "s"))
 _OPENING = 2_000  # Characters. A long goal names its topic before its details.
@@ -99,4 +99,5 @@ def _shared(one: Topic, other: Topic) -> int:
 
 def _same_word(one: str, other: str) -> bool:
     """They differ only in their endings. A term alone takes Austria for Australia."""
-    return one == other or max(len(one), len(other)) - len(commonprefix([one, other])) <= 3
+    stem = max(0, len(one) - 3, len(other) - 3)
+    return one[:stem] == other[:stem]
