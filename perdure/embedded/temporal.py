@@ -19,6 +19,8 @@ _DYNAMIC_CONFIG = {
     # By default the server looks for new tasks 20 times a second, which is most of a fast turn.
     "history.transferProcessorMaxPollRPS": 1000,
     "system.enableActivityEagerExecution": True,
+    # The dev server turns this on, at the cost of two more reads for each workflow started.
+    "system.forceSearchAttributesCacheRefreshOnRead": False,
     # One server gains nothing from partitions, and a task may wait in one that nobody polls.
     "matching.numTaskqueueReadPartitions": 1,
     "matching.numTaskqueueWritePartitions": 1,
@@ -31,6 +33,7 @@ _DYNAMIC_CONFIG = {
             "frontend.rps",
             "history.persistenceMaxQPS",
             "history.rps",
+            "matching.outstandingTaskAppendsThreshold",
             "matching.persistenceMaxQPS",
             "matching.rps",
         ),
