@@ -46,8 +46,8 @@ def _items(message: Message, echo: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 class _ChatDraft(Draft):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, cap: int | None) -> None:
+        super().__init__(cap)
         self._reasoning: list[str] = []
         self._extras: dict[str, Any] = {}
         self._open: dict[int | None, PartialCall] = {}

@@ -54,7 +54,7 @@ class Model:
             await vars(self).pop("_server").close()
 
     async def default_name(self) -> str:
-        """`PERDURE_MODEL`, else the default on OpenAI, else the only model that the server lists."""
+        """`PERDURE_MODEL`, else the default on OpenAI, else the server's only model."""
         server = self._server
         if self._default is None:
             try:
@@ -91,12 +91,12 @@ class Model:
             max_output: The most tokens that the model may write, reasoning included.
             on_text: Given each piece of visible text as it is written.
         """
-        quirks = self._quirks.get(name, Quirks())
         async with self._queue:
+            quirks = self._quirks.get(name, Quirks())
             options = self._options(name, prompt, max_output, quirks)
             body = self._api.body(options, echo=quirks.echo)
             while True:
-                draft = self._api.draft()
+                draft = self._api.draft(options.get(self._api.cap))
                 try:
                     return await self._call(name, prompt, body, draft, on_text)
                 except Fault as fault:
@@ -133,12 +133,14 @@ class Model:
         return quirks.apply(options, api.cap, cap)
 
     async def _call(
-        self, name: str, prompt: Prompt, body: bytes, draft: Draft, on_text: OnText | None
+        self, name: str, prompt: Prompt, body: list[bytes], draft: Draft, on_text: OnText | None
     ) -> Reply:
         try:
             await self._listen(body, draft, on_text)
             if not self._is_openai:
                 check_whole(prompt, draft)
+            if self._server.is_llama_cpp and draft.counts and draft.counts.output == draft.cap:
+                draft.ending = "length"  # Its Responses API calls a cut reply completed.
             message = draft.message(prompt)
         except ModelError as error:
             if draft.size or draft.counts or draft.ending:
@@ -149,7 +151,7 @@ class Model:
         _show(draft, on_text)
         return Reply(message, self._usage(name, prompt, draft))
 
-    async def _listen(self, body: bytes, draft: Draft, on_text: OnText | None) -> None:
+    async def _listen(self, body: list[bytes], draft: Draft, on_text: OnText | None) -> None:
         """Read the stream into the draft, for as long as the model keeps writing."""
         patience, clock = self._settings.model_timeout, asyncio.get_running_loop().time
         events = self._server.events(self._api.path, body)

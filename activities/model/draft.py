@@ -40,7 +40,9 @@ class Counts:
 class Draft(ABC):
     """Each API fills this in from its own events."""
 
-    def __init__(self) -> None:
+    def __init__(self, cap: int | None) -> None:
+        self.cap = cap
+        """The most tokens that the model was allowed."""
         self.markup = Markup()
         self.calls: list[PartialCall] = []
         self.ending: str | None = None

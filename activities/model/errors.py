@@ -11,24 +11,23 @@ class ModelError(PerdureError):
     """What the call cost: zero if it was refused, None if nobody can tell."""
 
 
-class Passing(ModelError):
-    """The same call may well work next time."""
-
+class _Temporary(ModelError):
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+        """Seconds to wait, if the server said."""
+
+
+class Passing(_Temporary):
+    """The same call may well work next time."""
 
 
 class Unreachable(Passing):
     """No connection could be made."""
 
 
-class RateLimited(ModelError):
-    """The same call will work after a wait, of `retry_after` seconds if the server said."""
-
-    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
+class RateLimited(_Temporary):
+    """The same call will work after a wait."""
 
 
 class Overflow(ModelError):

@@ -20,7 +20,8 @@ _NO_MODEL = re.compile(
 _ALLOWANCE = re.compile(r"limit:? (\d+),(?: used:? \d+,)? requested:? ~?(\d+)")
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum (context|model|prompt) length"
-    r"|context (length|size|window|limit).{0,40}exceed|exceed.{0,40}context (length|size|window|limit)"
+    r"|context (length|size|window|limit).{0,40}exceed"
+    r"|exceed.{0,40}context (length|size|window|limit)"
     r"|(prompt|input) is too long|input token count.{0,40}exceeds|reduce the length of the messages"
 )
 _WINDOW = re.compile(
@@ -86,7 +87,7 @@ class Fault(Exception):
             )
         if self.status == 429 or ("rate_limit" in self.text and (allowance or self.status != 413)):
             return RateLimited(
-                f"The provider's rate limit was reached. PERDURE_MODEL_CONCURRENCY spaces calls. {said}",
+                f"Rate limited. PERDURE_MODEL_CONCURRENCY can spread calls out. {said}",
                 retry_after=self._retry_after(),
             )
         if self.status == 413 or _TOO_LONG.search(self.text):

@@ -50,8 +50,8 @@ def _items(message: Message, echo: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 class _ResponsesDraft(Draft):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, cap: int | None) -> None:
+        super().__init__(cap)
         self._output: list[dict[str, Any]] = []
         self._streamed = False  # Whether the message being read has come as deltas.
 

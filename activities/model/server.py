@@ -1,5 +1,6 @@
 """The connection to the model server. Importing this is slow, so only a configured model does."""
 
+import asyncio
 import json
 import ssl
 from collections.abc import AsyncGenerator, Iterator
@@ -17,6 +18,8 @@ from perdure.settings import Settings
 
 _CONNECT_SECONDS = 5
 _LIST_SECONDS = 15
+_STARTS_AT_ONCE = 32
+_WRITE_BYTES = 100_000
 # Idle connections go before the five seconds after which uvicorn and llama.cpp close theirs.
 _LIMITS = httpx2.Limits(max_connections=10_000, keepalive_expiry=4)
 _MOST_EVENT_BYTES = 8 * MOST_CHARACTERS
@@ -38,7 +41,10 @@ class Server:
         if address.scheme not in ("http", "https") or not address.host:
             raise Rejected("OPENAI_BASE_URL must be a URL such as http://localhost:11434/v1.")
         self._shown = str(address.copy_with(userinfo=b"", query=None))
-        self._headers = {} if key else {"Authorization": openai.omit}
+        self._headers: dict[str, str | openai.Omit] = {} if key else {"Authorization": openai.omit}
+        self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
+        self.is_llama_cpp: bool | None = None
+        """None until the server has answered a call."""
         self._sdk = openai.AsyncOpenAI(
             base_url=url,
             api_key=key or "none",  # Given none, the SDK would look for one in the environment.
@@ -63,18 +69,26 @@ class Server:
         except (ValueError, KeyError, TypeError):
             return []
 
-    async def events(self, path: str, body: bytes) -> AsyncGenerator[dict[str, Any]]:
+    async def events(self, path: str, body: list[bytes]) -> AsyncGenerator[dict[str, Any]]:
         """Post a request and yield its events, to the very end so that the connection is reused."""
+        # A thousand calls that began in one turn of the event loop would stall it for seconds,
+        # and their own connect timeouts would run out meanwhile.
+        async with self._starting:
+            await asyncio.sleep(0)
+        # llama.cpp hangs up after a stream without saying so, just as the next call goes out.
+        reuse = {} if self.is_llama_cpp is False else {"Connection": "close"}
+        size = sum(map(len, body))
         with self._translated():
             response = await self._sdk.post(
                 path,
-                content=body,
+                content=b"".join(body) if size < _WRITE_BYTES else _in_writes(body),
                 cast_to=httpx2.Response,
-                options={"headers": self._headers},
+                options={"headers": self._headers | reuse | {"Content-Length": str(size)}},
                 stream=True,
                 stream_cls=openai.AsyncStream[httpx2.Response],
             )
             assert isinstance(response, httpx2.Response)
+            self.is_llama_cpp = response.headers.get("server") == "llama.cpp"
             async with aclosing(response):
                 kind = response.headers.get("content-type", "")
                 if "json" in kind:
@@ -112,6 +126,16 @@ class Server:
                     "Start it, or change OPENAI_BASE_URL."
                 ) from None
             raise Passing(f"The connection to the model server broke ({why}).") from None
+
+
+async def _in_writes(parts: list[bytes]) -> AsyncGenerator[bytes]:
+    """Send a long prompt without ever holding a copy of it, which costs more than the rest."""
+    start = size = 0
+    for end, part in enumerate(parts, 1):
+        size += len(part)
+        if size >= _WRITE_BYTES or end == len(parts):
+            yield b"".join(parts[start:end])
+            start, size = end, 0
 
 
 async def _read_whole(response: httpx2.Response) -> bytearray:

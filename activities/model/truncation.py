@@ -1,5 +1,7 @@
 """Noticing a prompt that the server cut without saying so, as Ollama does."""
 
+import math
+
 from perdure.activities.model.draft import Draft
 from perdure.activities.model.errors import Overflow
 from perdure.conversation import Prompt
@@ -14,10 +16,10 @@ def check_whole(prompt: Prompt, draft: Draft) -> None:
     A low count alone proves nothing: our own is an estimate, and some servers report a constant,
     or only what they had not cached.
     """
-    if not draft.counts or draft.counts.cached:
+    if not draft.counts:
         return
     read = draft.counts.input
-    window = 1 << (read * 3 // 2).bit_length() - 1
+    window = 2 ** round(math.log2(max(read, 1)))
     fills_window = abs(read - window) <= _NEAR and read > _SMALLEST_WINDOW // 2
     if draft.from_ollama:
         # It also drops whole messages, which leaves a count of any size.

@@ -28,10 +28,10 @@ class Api:
     options: Callable[[Prompt], dict[str, Any]]
     items: Callable[[Message, dict[str, Any]], list[dict[str, Any]]]
     """A message's wire form, given the part of its echo that belongs to this API."""
-    draft: Callable[[], Draft]
+    draft: Callable[[int | None], Draft]
 
-    def body(self, options: dict[str, Any], *, echo: bool) -> bytes:
-        """Encode a request, whose history is still a list of `Message`."""
+    def body(self, options: dict[str, Any], *, echo: bool) -> list[bytes]:
+        """Encode a request, in parts. Its history is still a list of `Message`."""
         key = self.name if echo else f"{self.name} without echo"
         rest = {name: value for name, value in options.items() if name != self.history}
         parts = [_encode(rest)[:-1], b',"%b":[' % self.history.encode()]
@@ -42,8 +42,7 @@ class Api:
                 message.encoded[key] = _encode(self.items(message, own or {}))[1:-1]
             parts += separator, message.encoded[key]
             separator = b","
-        parts.append(b"]}")
-        return b"".join(parts)
+        return [*parts, b"]}"]
 
 
 def function_of(call: ToolCall) -> dict[str, str]:

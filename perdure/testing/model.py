@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import traceback
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import orjson
@@ -154,20 +154,22 @@ class ScriptedModel:
             request.finished = True
             return _json({"error": reply.error}, status=reply.status, headers=reply.headers)
         if isinstance(reply, Raw):
-            return await _stream(http, request, reply.chunks)
+            return await _stream(http, request, reply.chunks, reply.headers)
         pieces = [reply] if isinstance(reply, str | Call) else reply
         answer = (ChatAnswer if request.api == "chat" else ResponsesAnswer)(request, pieces)
         if request.body.get("stream"):
-            return await _stream(http, request, answer.events())
+            return await _stream(http, request, answer.events(), {})
         pauses = [piece for piece in answer.pieces if not isinstance(piece, str | Call)]
         document = orjson.dumps(answer.document()).decode()
-        return await _stream(http, request, [*pauses, document], "application/json")
+        return await _stream(
+            http, request, [*pauses, document], {"Content-Type": "application/json"}
+        )
 
 
 async def _stream(
-    http: web.Request, request: Request, chunks: Iterable[Chunk], kind: str = "text/event-stream"
+    http: web.Request, request: Request, chunks: Iterable[Chunk], headers: Mapping[str, str]
 ) -> web.StreamResponse:
-    response = web.StreamResponse(headers={"Content-Type": kind})
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **headers})
     await response.prepare(http)
     ready = bytearray()  # Whatever lies between two pauses goes out in one write.
     for chunk in chunks:

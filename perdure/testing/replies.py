@@ -37,6 +37,7 @@ Chunk = dict[str, Any] | str | Pause | HangUp
 @dataclass(frozen=True)
 class Raw:
     chunks: tuple[Chunk, ...]
+    headers: Mapping[str, str]
 
 
 Scripted = str | Call | Sequence[Piece] | Failure | Raw
@@ -59,6 +60,6 @@ def fail(
     return Failure(status, {"message": message, **error}, headers or {})
 
 
-def raw(*chunks: Chunk) -> Raw:
+def raw(*chunks: Chunk, headers: Mapping[str, str] | None = None) -> Raw:
     """Reply with exactly this stream: a dict is one `data:` event, a string is sent as it is."""
-    return Raw(chunks)
+    return Raw(chunks, headers or {})

@@ -84,17 +84,18 @@ class ResponsesAnswer(Answer):
         yield {"type": "response.created", "response": opening}
         for index, item in enumerate(response["output"]):
             empty: dict[str, Any] = {"content": []} if "content" in item else {"arguments": ""}
-            yield {
-                "type": "response.output_item.added",
-                "output_index": index,
-                "item": item | empty,
-            }
+            begun = item | empty
+            yield {"type": "response.output_item.added", "output_index": index, "item": begun}
+        place: dict[str, Any] = {"output_index": 0, "content_index": 0}
+        if self.text:
+            place["item_id"] = response["output"][0]["id"]
+            part = {"type": "output_text", "text": "", "annotations": []}
+            yield {"type": "response.content_part.added", "part": part, **place}
         for piece in self.pieces:
             if not isinstance(piece, str | Call):
                 yield piece
             elif isinstance(piece, str) and piece:
-                place = {"item_id": response["output"][0]["id"], "output_index": 0}
-                yield {"type": "response.output_text.delta", "delta": piece, **place}
+                yield {"type": "response.output_text.delta", "delta": piece, "logprobs": []} | place
         for index, item in enumerate(response["output"]):
             yield {"type": "response.output_item.done", "output_index": index, "item": item}
         yield {"type": f"response.{response['status']}", "response": response}
