@@ -1,0 +1,87 @@
+"""A command's life as a process: its event loop, its signals and its errors."""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import Any
+
+from perdure.cli.command import Exit
+from perdure.cli.output import restore_terminal, say
+from perdure.errors import PerdureError
+
+if sys.platform == "win32":
+    from asyncio import run
+
+    _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+else:
+    from uvloop import run
+
+    _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+_SIGNALLED = 128  # A shell reports a signal as this plus its number.
+_on_signal: list[Callable[[signal.Signals], object]] = []
+
+
+def execute(command: Coroutine[Any, Any, int | None]) -> int:
+    """Run a command to its exit code. A signal cancels it, and a second one exits at once."""
+    try:
+        return run(_interruptible(command))
+    except PerdureError as error:
+        say(f"Error: {error}", style="red")
+        return Exit.REFUSED
+
+
+@contextmanager
+def catch_signal() -> "Iterator[asyncio.Future[signal.Signals]]":
+    """In this block a first signal settles the future, instead of cancelling the command."""
+    caught: asyncio.Future[signal.Signals] = asyncio.get_running_loop().create_future()
+    _on_signal.append(caught.set_result)
+    try:
+        yield caught
+    finally:
+        _on_signal.pop()
+
+
+def exit_code(caught: signal.Signals) -> int:
+    return _SIGNALLED + caught
+
+
+def preload(*modules: str) -> None:
+    """Import slow modules in the background, while the servers start."""
+
+    def load() -> None:
+        for module in modules:
+            with suppress(Exception):  # Whoever needs the module meets the same fault.
+                import_module(module)
+
+    threading.Thread(target=load, name="preload").start()
+
+
+async def _interruptible(command: Coroutine[Any, Any, int | None]) -> int:
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    received: list[signal.Signals] = []
+    _on_signal[:] = [lambda _: task.cancel()]
+
+    # Not the loop's own handlers: a second signal must work while the loop is blocked or gone.
+    def receive(number: int, _frame: object) -> None:
+        received.append(signal.Signals(number))
+        if len(received) > 1 or loop.is_closed():
+            restore_terminal()
+            os._exit(exit_code(received[-1]))
+        loop.call_soon_threadsafe(lambda: _on_signal[-1](received[0]))
+
+    for number in _STOP_SIGNALS:
+        if number != getattr(signal, "SIGHUP", None) or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, receive)  # Under nohup, a hangup stays ignored.
+    try:
+        return await command or Exit.OK
+    except asyncio.CancelledError:
+        if not received:
+            raise
+        return exit_code(received[0])
