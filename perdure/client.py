@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -37,9 +37,10 @@ from perdure.store.sources import Sources
 from perdure.store.workers import Workers
 from perdure.worker.standby import Standby
 
-if TYPE_CHECKING:  # Both are slow to import, and reading a run needs neither.
+if TYPE_CHECKING:  # These are slow to import, and reading a run needs none of them.
     from perdure.orchestration import Workflows
     from perdure.store.documents import Documents
+    from perdure.store.stats import Stats
 
 _ID_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
 
@@ -123,8 +124,12 @@ class Client:
 
     # Reading
 
-    async def get(self, run_id: str, *, steps_after: int = 0, steps: bool = True) -> Run:
-        return await self._runs.get(run_id, after=steps_after, through=LAST_STEP if steps else 0)
+    async def get(
+        self, run_id: str, *, steps_after: int = 0, steps: bool = True, clip: int | None = None
+    ) -> Run:
+        """The run document. `clip` cuts each tool's result to that many characters."""
+        through = LAST_STEP if steps else 0
+        return await self._runs.get(run_id, after=steps_after, through=through, longest=clip)
 
     async def step(self, run_id: str, number: int) -> Step:
         run = await self._runs.get(run_id, after=number - 1, through=number)
@@ -157,7 +162,7 @@ class Client:
             raise Invalid(f"limit is {limit}. Choose 1 to {MAX_PAGE}, and page with the cursor.")
         return await self._runs.page(limit, cursor, status, kind, q)
 
-    async def stream(self, run_id: str, *, after: int = 0) -> AsyncIterator[Event]:
+    async def stream(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
         """A run's events after this id, each once and in order. The last is `done`."""
         run = await self._runs.head(run_id)
         if not run.status.final:
@@ -165,6 +170,22 @@ class Client:
         async with aclosing(self._feed.follow(run, after)) as events:
             async for event in events:
                 yield event
+
+    async def events(self, run_id: str, *, after: int = 0) -> Sequence[Event]:
+        """The next events that `stream` would give, without waiting and without `delta`."""
+        return await self._feed.next(await self._runs.head(run_id), after)
+
+    async def export(self, run_id: str, format: str = "markdown") -> str:
+        """The run as the text of a file: `markdown`, `json`, or self-contained `html`."""
+        from perdure.export import export
+
+        return await asyncio.to_thread(export, await self.get(run_id), format)
+
+    async def stats(self, *, days: int = 30) -> "Stats":
+        """What the runs of the last days did and cost."""
+        from perdure.store.stats import read_stats
+
+        return await read_stats(self.database, days)
 
     async def wait(self, run_id: str) -> Run:
         """The run document, once the run has ended."""
@@ -205,6 +226,8 @@ class Client:
 
     async def decide(self, run_id: str, step: int, approval: Approval) -> Step:
         run = await self._runs.head(run_id)
+        if approval.approved and approval.tool_args is not None:
+            await self._check_edit(run_id, step, approval.tool_args)
         await self._runs.decide(run, step, approval)
         with suppress(
             Unavailable
@@ -281,6 +304,20 @@ class Client:
         await admit(request, profile, self.database)
         await self.workflows()
         return profile.model if profile else None
+
+    async def _check_edit(self, run_id: str, number: int, args: dict[str, Any]) -> None:
+        """A slip of the hand should not use up the decision."""
+        from perdure.schemas import mistakes
+
+        steps = (await self._runs.get(run_id, after=number - 1, through=number)).steps
+        schemas = {
+            tool.name: tool.parameters
+            for profile in filter(None, (await self._workers.live()).values())
+            for tool in (*profile.tools, *profile.stage_tools)
+        }
+        schema = schemas.get(steps[0].tool_name or "") if steps else None
+        if schema and steps[0].tool_name != "task_complete" and (problem := mistakes(schema, args)):
+            raise Invalid(f"tool_args do not fit {steps[0].tool_name}: {problem}. Mend them.")
 
     async def _launch(self, run: Head, *, replace: bool = False) -> Run:
         if run.execution is None and not run.status.final:

@@ -1,6 +1,7 @@
 """The errors that people and tools meet. Each message says what failed and what to do next."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -44,8 +45,12 @@ class RetryTool(ToolError):
 
 def explain(error: "ValidationError") -> str:
     """Turn pydantic's report into one line for each mistake: the field, the rule, the value."""
+    return explain_mistakes(error.errors())
+
+
+def explain_mistakes(mistakes: Sequence[Mapping[str, Any]]) -> str:
     lines = []
-    for mistake in error.errors()[:10]:
+    for mistake in mistakes[:10]:
         field = ".".join(str(part) for part in mistake["loc"])[:80]
         rule = mistake["msg"].removeprefix("Value error, ")
         if mistake["type"] == "extra_forbidden":

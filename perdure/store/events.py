@@ -72,6 +72,10 @@ class Feed:
                         yield Event(event="delta", data=delta)
                     await _for_a_while(changed)
 
+    async def next(self, run: Head, after: int) -> list[Event]:
+        """The first events after this id that are there now."""
+        return (await self._read(run, min(max(0, after), 2**31 - 1))).events
+
     async def wait(self, run: Head) -> None:
         """Until the run has ended or is gone. Its other events wake nobody."""
         with self._watching(f"{run.id} ended") as watch:

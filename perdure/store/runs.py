@@ -23,7 +23,7 @@ from perdure.contracts import (
 from perdure.conversation import Prompt
 from perdure.errors import Conflict, Invalid, NotFound
 from perdure.store.database import Database, Queries, Session
-from perdure.text import clean
+from perdure.text import clean, clip
 from perdure.transcript import LONGEST_RESULT, Brief, Exchange, Heard, Recipe, Transcript
 
 sql = Queries("runs")
@@ -100,14 +100,20 @@ class Runs:
     async def head(self, run_id: str) -> Head:
         return await _head(self._database, run_id)
 
-    async def get(self, run_id: str, *, after: int = 0, through: int = LAST_STEP) -> Run:
+    async def get(
+        self, run_id: str, *, after: int = 0, through: int = LAST_STEP, longest: int | None = None
+    ) -> Run:
         """The run document, with the steps in a range. One query, so it is one moment's truth."""
-        after, through = (min(max(0, n), LAST_STEP) for n in (after, through))
+        longest = LAST_STEP if longest is None else longest
+        after, through, longest = (min(max(0, n), LAST_STEP) for n in (after, through, longest))
         row = await self._database.row(
-            sql.document, run_id=clean(run_id), after=after, through=through
+            sql.document, run_id=clean(run_id), after=after, through=through, longest=longest
         )
         if row is None:
             raise _not_found(run_id)
+        for step in row["steps"]:
+            if length := step["clipped_from"]:
+                step["tool_result"] = clip(step["tool_result"], longest, length=length)
         return Run.model_validate(dict(row))
 
     async def page(

@@ -18,7 +18,15 @@ SELECT s.*, r.request, r.citations, r.last_event_id,
        (SELECT coalesce(json_agg(x ORDER BY n), '[]')
         FROM (SELECT n, title, url, retrieved_at FROM sources WHERE run = r.id) x) AS sources,
        (SELECT coalesce(json_agg(x ORDER BY step_number), '[]') FROM (
-            SELECT * FROM step_documents
+            SELECT step_number, stage, status, tool_name, tool_args, llm_response_raw, text,
+                   tokens_used, tokens_estimated, cost, latency_ms, model_ms, tool_ms, timestamp,
+                   completed_at, turn, round, question, model, model_attempt, tool_attempt,
+                   approval, proposed_args, inherited, messages,
+                   CASE WHEN octet_length(tool_result) > :longest
+                       THEN left(tool_result, :longest) ELSE tool_result END AS tool_result,
+                   CASE WHEN octet_length(tool_result) > :longest
+                       THEN length(tool_result) END AS clipped_from
+            FROM step_documents
             WHERE run = r.id AND step_number > :after AND step_number <= :through
        ) x) AS steps
 FROM runs r JOIN run_summaries s USING (id)

@@ -1,0 +1,37 @@
+"""The routes of uploaded documents."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, UploadFile
+
+from perdure.api.problems import documented
+from perdure.api.routing import Perdure
+from perdure.contracts import MAX_PAGE, Document
+from perdure.store.documents import DocumentPage
+
+router = APIRouter(prefix="/api/documents", tags=["Documents"])
+
+
+@router.post("", responses=documented(413))
+async def upload_a_document(client: Perdure, file: UploadFile) -> Document:
+    """Markdown, text, HTML, PDF, DOCX or CSV, up to 50 MB. Name its `id` in a run's `documents`.
+
+    The same name and content again give the same id, and are not read twice.
+    """
+    return await client.documents.add(file.filename or "", await file.read())
+
+
+@router.get("")
+async def list_documents(
+    client: Perdure,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100,
+    cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+) -> DocumentPage:
+    """By name."""
+    return await client.documents.list(limit, cursor)
+
+
+@router.delete("/{document_id}", status_code=204, responses=documented(404))
+async def delete_a_document(client: Perdure, document_id: str) -> None:
+    """A run that has read it keeps its own copy, as a source."""
+    await client.documents.delete(document_id)

@@ -1,0 +1,60 @@
+"""Errors as HTTP. Each is `{"detail": message}`, with a message that is fit to show."""
+
+from typing import Any
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from perdure.contracts import Output
+from perdure.errors import Conflict, Invalid, NotFound, PerdureError, explain_mistakes
+from perdure.text import clean
+
+_STATUSES: dict[type[Exception], int] = {Invalid: 422, NotFound: 404, Conflict: 409}
+_MEANINGS = {
+    401: "A token is set, and the request does not carry it.",
+    403: "The request's Host or Origin is foreign.",
+    404: "There is no such run, step, source or document.",
+    409: "The run is not in a state that allows this.",
+    413: "The body is too large.",
+    415: "The body is not sent as JSON.",
+    422: "The request cannot be used. Nothing was stored.",
+    503: "Postgres or Temporal cannot be reached. Try again.",
+}
+
+
+class Problem(Output):
+    """Every error has this shape."""
+
+    detail: str
+    """What failed, and what to do next."""
+
+
+def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> JSONResponse:
+    return JSONResponse({"detail": clean(detail)}, status, headers)
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """These errors, as a route's `responses`."""
+    return {status: {"model": Problem, "description": _MEANINGS[status]} for status in statuses}
+
+
+async def _refused(_: Request, error: Exception) -> JSONResponse:
+    return problem(_STATUSES.get(type(error), 503), str(error))
+
+
+async def _malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+    # FastAPI begins each location with "body" or "query", which the name itself makes plain.
+    mistakes = [m | {"loc": m["loc"][1:] or m["loc"]} for m in error.errors()[:10]]
+    return problem(422, f"The request was refused. {explain_mistakes(mistakes)}.")
+
+
+async def _crashed(_: Request, error: Exception) -> JSONResponse:
+    return problem(500, "Perdure failed on this request. The server's log has the cause.")
+
+
+HANDLERS: dict[Any, Any] = {
+    PerdureError: _refused,
+    RequestValidationError: _malformed,
+    Exception: _crashed,
+}

@@ -1,0 +1,204 @@
+"""The routes of runs: starting, reading and controlling them."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query, Response
+
+from perdure.api.problems import documented
+from perdure.api.routing import JsonRoute, Perdure
+from perdure.contracts import (
+    MAX_PAGE,
+    Approval,
+    Changes,
+    Fork,
+    Kind,
+    Output,
+    Replay,
+    Run,
+    RunPage,
+    RunRequest,
+    SourceText,
+    Status,
+    Steer,
+    Step,
+)
+from perdure.conversation import ToolCall, ToolSpec
+from perdure.export import FILE_TYPES, POLICY, Format, answer_html, filename
+
+router = APIRouter(prefix="/api/runs", route_class=JsonRoute)
+_READ: dict[str, Any] = {"tags": ["Runs"], "responses": documented(404)}
+_CONTROL: dict[str, Any] = {"tags": ["Control"], "responses": documented(404, 409)}
+_CHANGE: dict[str, Any] = {"tags": ["Control"], "responses": documented(404, 409, 413, 415)}
+
+
+class Answer(Output):
+    html: str
+    """Safe to insert in a page. Empty until the run has an answer."""
+
+
+class PromptMessage(Output):
+    role: str
+    text: str
+    calls: list[ToolCall]
+    call_id: str | None
+    """Of a tool's message: the call that it answers."""
+
+
+class StepPrompt(Output):
+    messages: list[PromptMessage]
+    tools: list[ToolSpec]
+
+
+@router.post("", status_code=202, tags=["Runs"], responses=documented(409, 413, 415))
+async def start_a_run(
+    client: Perdure,
+    request: Annotated[
+        RunRequest,
+        Body(examples=[{"goal": "How did the Black Death reach Europe?", "kind": "research"}]),
+    ],
+) -> Run:
+    """Once accepted, a run ends in a final status whatever fails.
+
+    Give a `run_id` to make this safe to retry: the same id and request again returns that run.
+    """
+    return await client.start(request)
+
+
+@router.get("", tags=["Runs"])
+async def list_runs(
+    client: Perdure,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
+    cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+    status: Status | None = None,
+    kind: Kind | None = None,
+    q: Annotated[str | None, Query(description="Text in the goal, or a run's id.")] = None,
+) -> RunPage:
+    """Newest first, without their steps."""
+    return await client.list(limit=limit, cursor=cursor, status=status, kind=kind, q=q)
+
+
+@router.get("/{run_id}", **_READ)
+async def get_a_run(
+    client: Perdure,
+    run_id: str,
+    steps_after: Annotated[int, Query(ge=0, description="Leave out the steps up to this.")] = 0,
+    clip: Annotated[
+        int | None, Query(ge=0, description="Cut each `tool_result` to this many characters.")
+    ] = None,
+) -> Run:
+    """The run document. To follow the run from here, stream after its `last_event_id`."""
+    return await client.get(run_id, steps_after=steps_after, clip=clip)
+
+
+@router.delete("/{run_id}", status_code=204, **_READ)
+async def delete_a_run(client: Perdure, run_id: str) -> None:
+    """Stops it, and removes its steps, sources, memory and Temporal history. Its forks stay."""
+    await client.delete(run_id)
+
+
+@router.get("/{run_id}/answer", summary="Get the answer as HTML", **_READ)
+async def get_the_answer(client: Perdure, run_id: str) -> Answer:
+    """It has no raw HTML and no images, and links only to the web.
+
+    `[n]` becomes `<a class="cite" data-source="n" data-citation="i">`, where `i` indexes the run's
+    `citations`. A sentence that its source does not bear out is in `<mark class="unsupported">`.
+    """
+    run = await client.get(run_id, steps=False)
+    return Answer(html=await asyncio.to_thread(answer_html, run))
+
+
+@router.get("/{run_id}/steps/{n}", **_READ)
+async def get_a_step(client: Perdure, run_id: str, n: int) -> Step:
+    """With its whole result. Steps count from 1."""
+    return await client.step(run_id, n)
+
+
+@router.get("/{run_id}/steps/{n}/prompt", **_READ)
+async def get_the_prompt_of_a_step(client: Perdure, run_id: str, n: int) -> StepPrompt | None:
+    """Exactly what the model was given, or null if code took the step."""
+    prompt = await client.prompt(run_id, n)
+    return StepPrompt.model_validate(prompt, from_attributes=True) if prompt else None
+
+
+@router.get("/{run_id}/sources/{n}", **_READ)
+async def get_a_source(client: Perdure, run_id: str, n: int) -> SourceText:
+    """The text that the run read and stored, which a report cites as `[n]`."""
+    return await client.source(run_id, n)
+
+
+@router.get(
+    "/{run_id}/export",
+    tags=["Runs"],
+    response_class=Response,
+    responses=documented(404)
+    | {200: {"content": {kind.media_type: {} for kind in FILE_TYPES.values()}}},
+)
+async def export_a_run(client: Perdure, run_id: str, format: Format = "markdown") -> Response:
+    """As a file. The HTML needs nothing else, prints well, and shows each citation's passage."""
+    return Response(
+        await client.export(run_id, format),
+        media_type=FILE_TYPES[format].media_type,
+        headers={
+            "Content-Disposition": f'attachment; filename="{filename(run_id, format)}"',
+            "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
+        },
+    )
+
+
+@router.post("/{run_id}/cancel", **_CONTROL)
+async def cancel_a_run(client: Perdure, run_id: str) -> Run:
+    """Stops its calls in flight. Its steps are kept, and it can be resumed."""
+    return await client.cancel(run_id)
+
+
+@router.post("/{run_id}/resume", status_code=202, **_CHANGE)
+async def resume_a_run(
+    client: Perdure,
+    run_id: str,
+    changes: Annotated[Changes | None, Body(examples=[{"max_iter": 30, "max_cost": None}])] = None,
+) -> Run:
+    """A failed, cancelled or limited run goes on under its id, and repeats no recorded call."""
+    return await client.resume(run_id, **_given(changes))
+
+
+@router.post("/{run_id}/fork", status_code=202, **_CHANGE)
+async def fork_a_run(
+    client: Perdure,
+    run_id: str,
+    fork: Annotated[Fork | None, Body(examples=[{"at": 3, "message": "Only paperbacks."}])] = None,
+) -> Run:
+    """Starts a new run from the first steps of this one, which cost nothing again."""
+    return await client.fork(run_id, **_given(fork))
+
+
+@router.post("/{run_id}/replay", **_CONTROL)
+async def replay_a_run(client: Perdure, run_id: str) -> Replay:
+    """Checks its history against today's workflow code. No model or tool is called."""
+    return await client.replay(run_id)
+
+
+@router.post("/{run_id}/messages", **_CHANGE)
+async def steer_a_run(
+    client: Perdure,
+    run_id: str,
+    message: Annotated[Steer, Body(examples=[{"text": "Give prices in euros."}])],
+) -> Run:
+    """The model reads the message at its next turn. The reply leaves the steps out."""
+    return await client.tell(run_id, message.text)
+
+
+@router.post("/{run_id}/steps/{n}/approval", **_CHANGE)
+async def approve_or_deny_a_step(
+    client: Perdure,
+    run_id: str,
+    n: int,
+    approval: Annotated[Approval, Body(examples=[{"approved": True, "by": "ada"}])],
+) -> Step:
+    """Decides on a step that is `waiting`. Deciding twice is a conflict."""
+    return await client.decide(run_id, n, approval)
+
+
+def _given(changes: Changes | None) -> dict[str, Any]:
+    """Only what was sent: a field left out stays as it was, where null lifts a budget."""
+    return changes.model_dump(exclude_unset=True) if changes else {}

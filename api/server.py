@@ -1,0 +1,94 @@
+"""Listening: safely by default, and stopping without waiting for open streams."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from perdure.api.app import create_app
+from perdure.api.guard import is_loopback
+from perdure.client import Client
+from perdure.errors import Misconfigured
+from perdure.settings import Settings
+
+_GRACE = 5  # Seconds for the requests in flight at a stop.
+
+
+def check_address(settings: Settings, host: str, port: int) -> None:
+    """Raise `Misconfigured` now, before anything slow is started, if the API could not listen."""
+    _bind(settings, host, port).close()
+
+
+async def serve_api(
+    client: Client,
+    host: str,
+    port: int,
+    stop: asyncio.Event,
+    on_ready: Callable[[], object] = lambda: None,
+) -> None:
+    """Serve until `stop` is set. `on_ready` is called once requests are answered."""
+    app = create_app(client, any_host=not is_loopback(host))
+    async with _serving(app, _bind(client.settings, host, port)):
+        try:
+            on_ready()
+            await stop.wait()
+        finally:
+            app.state.streams.closing.set()
+
+
+def _bind(settings: Settings, host: str, port: int) -> socket.socket:
+    if not is_loopback(host) and not settings.api_token:
+        raise Misconfigured(
+            f"Listening on {host or 'every address'} would let anyone who can reach it start runs "
+            "and read them. Set PERDURE_API_TOKEN to a long random string, or use 127.0.0.1."
+        )
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except (OSError, OverflowError, TypeError) as error:
+        raise Misconfigured(
+            f"Cannot listen on {host} port {port}: {error}. If another program has that port, "
+            "choose one with --port or PERDURE_PORT."
+        ) from None
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.ready = asyncio.Event()
+
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()  # They are the command's, which has more than this to stop.
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.ready.set()
+
+
+@asynccontextmanager
+async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+    server = _Server(
+        uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=75,  # Longer than clients and proxies keep an idle connection.
+            timeout_graceful_shutdown=_GRACE,
+        )
+    )
+    with listener:
+        serving = asyncio.create_task(server.serve([listener]))
+        serving.add_done_callback(lambda _: server.ready.set())
+        try:
+            await server.ready.wait()
+            if not serving.done():
+                yield
+        finally:
+            server.should_exit = True
+            await serving

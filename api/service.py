@@ -1,0 +1,88 @@
+"""The routes about the service itself: what it can do, what it has done, and how it is."""
+
+from importlib.metadata import version
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from perdure.api.guard import Token
+from perdure.api.problems import documented
+from perdure.api.routing import Perdure
+from perdure.contracts import Output, ToolInfo
+from perdure.errors import Unavailable
+from perdure.evidence.readers import SUFFIXES
+from perdure.store.stats import MAX_DAYS, Stats
+
+router = APIRouter(tags=["Service"])
+health = APIRouter(tags=["Service"], responses=documented(503))
+
+VERSION = version("perdure")
+
+
+class Info(Output):
+    version: str
+    worker: bool
+    """Whether one is up. With none, runs are accepted and wait."""
+    has_model: bool
+    model: str | None
+    """The default model."""
+    model_problem: str | None
+    """Why there is no default model, when one is configured."""
+    temporal_url: str | None
+    """Append a run's id to open it in Temporal's web UI."""
+    suffixes: list[str]
+    """Of the files that can be uploaded."""
+
+
+class Health(Output):
+    status: Literal["ok"]
+
+
+@router.get("/api/info")
+async def describe_the_service(client: Perdure) -> Info:
+    """The model is a live worker's, since the API itself needs no keys."""
+    worker = await client.profile()
+    return Info(
+        version=VERSION,
+        worker=worker is not None,
+        has_model=worker.has_model if worker else client.settings.has_model,
+        model=worker.model if worker else client.settings.model,
+        model_problem=worker.model_problem if worker else None,
+        temporal_url=client.temporal_url(""),
+        suffixes=sorted(SUFFIXES),
+    )
+
+
+@router.get("/api/tools")
+async def list_tools(client: Perdure) -> list[ToolInfo]:
+    """Those of a live worker."""
+    if (worker := await client.profile()) is None:
+        raise Unavailable("No worker is up to say which tools it has. Start one: perdure worker.")
+    return worker.tools
+
+
+@router.get("/api/stats")
+async def get_statistics(
+    client: Perdure,
+    days: Annotated[int, Query(ge=1, le=MAX_DAYS, description="Ending today.")] = 30,
+) -> Stats:
+    """Runs, spend, tools, and what the later rounds of research cost and found."""
+    return await client.stats(days=days)
+
+
+@router.post("/api/session", status_code=204)
+async def open_a_session(request: Request, response: Response) -> None:
+    """Sets a cookie that stands in for the token, since an `EventSource` cannot send headers."""
+    token: Token | None = request.app.state.token
+    if token:
+        token.set_cookie(request, response)
+
+
+@health.get("/healthz")
+async def check_health(client: Perdure) -> Health:
+    """200 once runs can be accepted. It needs no token."""
+    try:
+        await client.check()
+    except Unavailable:  # Its message names addresses, and anyone may ask here.
+        raise Unavailable("Postgres or Temporal cannot be reached. Run perdure doctor.") from None
+    return Health(status="ok")

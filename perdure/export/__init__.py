@@ -1,0 +1,116 @@
+"""A run as one file: Markdown, JSON, or HTML that needs nothing else and prints well."""
+
+import json
+import re
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
+from typing import Literal, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from perdure.contracts import Kind, Run, Status
+from perdure.errors import Invalid
+from perdure.evidence.prose import is_web
+from perdure.markdown import to_html
+from perdure.text import clip, literal, preview
+
+Format = Literal["markdown", "json", "html"]
+
+_LONGEST_RESULT = 4_000  # Of a step, in a file that is for reading. JSON has them whole.
+_STYLE = (files(__name__) / "run.css").read_text("utf-8")
+POLICY = (
+    "default-src 'none'; base-uri 'none'; form-action 'none'; "
+    f"style-src 'sha256-{b64encode(sha256(_STYLE.encode()).digest()).decode()}'"
+)
+"""The Content-Security-Policy of the HTML: its own style sheet, and nothing else."""
+
+
+class FileType(NamedTuple):
+    suffix: str
+    media_type: str
+
+
+FILE_TYPES = {
+    "markdown": FileType(".md", "text/markdown"),
+    "json": FileType(".json", "application/json"),
+    "html": FileType(".html", "text/html"),
+}
+
+
+def export(run: Run, format: str) -> str:
+    if format not in FILE_TYPES:
+        raise Invalid(f"There is no format {format!r:.40}. Choose from {', '.join(FILE_TYPES)}.")
+    if format == "json":
+        return run.model_dump_json(indent=2) + "\n"
+    return _TEMPLATES.get_template(f"run{FILE_TYPES[format].suffix}").render(
+        run=run,
+        notice=_notice(run),
+        facts=_facts(run),
+        sources={source.n: source for source in run.sources},
+        steps=run.steps if run.kind is Kind.AGENT else [],
+        style=_STYLE,
+        policy=POLICY,
+    )
+
+
+def filename(run_id: str, format: Format) -> str:
+    """A name that is safe in a header and on any file system."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", run_id) + FILE_TYPES[format].suffix
+
+
+def answer_html(run: Run, *, linked: bool = False) -> str:
+    if run.output is not None:
+        return to_html(_fenced(_json(run.output), "json"))
+    numbers = [source.n for source in run.sources]
+    return to_html(run.final_answer or "", numbers, run.citations, linked=linked)
+
+
+def _notice(run: Run) -> str | None:
+    """What a reader must know before trusting the answer."""
+    if run.status is Status.COMPLETED:
+        return run.reason
+    if not run.status.final:
+        label = f"This run is still {run.status}."
+    elif run.final_answer:
+        label = f"This is a partial answer ({run.status})."
+    else:
+        label = f"This run ended without an answer ({run.status})."
+    return " ".join(filter(None, [label, run.reason, run.error]))
+
+
+def _facts(run: Run) -> list[str]:
+    facts = [f"Perdure {run.kind} run {run.run_id}", f"{run.created_at:%Y-%m-%d %H:%M} UTC"]
+    if run.model:
+        facts += [run.model, f"{run.total_tokens:,} tokens"]
+    if run.total_cost:
+        facts.append(f"${run.total_cost:.4f}")
+    return facts
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _fenced(text: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__name__, "."),
+    autoescape=select_autoescape(["html"]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.tests["web"] = is_web
+_TEMPLATES.filters |= {
+    "answer_html": answer_html,
+    "clip": lambda text: clip(text, _LONGEST_RESULT),
+    "fenced": _fenced,
+    "json": _json,
+    "literal": literal,
+    "preview": preview,
+}

@@ -1,0 +1,156 @@
+"""An answer as HTML that is safe to show: no raw HTML, no images, and links only to the web."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterator, Sequence
+from html import escape
+from itertools import accumulate, islice
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from perdure.contracts import Citation
+from perdure.evidence.prose import is_web
+from perdure.evidence.report import UNSUPPORTED
+from perdure.evidence.sentences import sentences
+
+_MARKER = re.compile(r"\[([0-9]{1,9})\]")
+_NOT_WORDS = re.compile(rf"{_MARKER.pattern}|{re.escape(UNSUPPORTED)}|[\W_]")
+_LOOK_AHEAD = 8
+
+
+def to_html(
+    markdown: str,
+    sources: Collection[int] = (),
+    citations: Sequence[Citation] = (),
+    *,
+    linked: bool = False,
+) -> str:
+    """Render Markdown, in which `[n]` cites one of `sources`.
+
+    A citation becomes `<a class="cite" data-source="n" data-citation="i">`, where `i` indexes
+    `citations` if one matches. With `linked`, it points at `#citation-i`, or else `#source-n`.
+    """
+    tokens, citer = _PARSER.parse(markdown), _Citer(sources, citations, linked)
+    for token in tokens:
+        if style := token.attrs.pop("style", None):  # A strict policy forbids inline styles.
+            token.attrs["class"] = str(style).replace("text-align:", "align-")
+        if token.children:
+            inline = list(_without_requests(token.children))
+            token.children = [t for part in _sentences(inline) for t in citer.annotate(part)]
+    html: str = _PARSER.renderer.render(tokens, _PARSER.options, {})
+    return html
+
+
+def _without_requests(tokens: list[Token]) -> Iterator[Token]:
+    """An image becomes its description, and a link that is not to the web its label."""
+    kept = True
+    for token in tokens:
+        if token.type == "link_open":
+            kept = is_web(str(token.attrs["href"]))
+            token.attrs |= {"rel": "noopener noreferrer", "target": "_blank"}
+        if token.type == "image":
+            yield _text(token.content)
+        elif kept or token.tag != "a":
+            yield token
+
+
+def _sentences(tokens: list[Token]) -> Iterator[list[Token]]:
+    """The tokens of each sentence. One never ends inside emphasis or a link, so tags nest."""
+    ends = deque(accumulate(map(len, sentences("".join(map(_shown, tokens))))))
+    sentence: list[Token] = []
+    position = depth = 0
+    for token in tokens:
+        start, position = position, position + len(_shown(token))
+        depth, cut = depth + token.nesting, 0
+        while ends and ends[0] <= position and token.nesting <= 0:
+            end = ends.popleft() - start
+            if depth == 0 and token.type == "text":
+                yield [*sentence, _text(token.content[cut:end])]
+                sentence, cut = [], end
+            elif depth == 0:
+                yield sentence
+                sentence = []
+        sentence.append(_text(token.content[cut:]) if cut else token)
+    yield sentence
+
+
+class _Citer:
+    """Pairs the markers of a report with its citations, which come in the same order."""
+
+    def __init__(
+        self, sources: Collection[int], citations: Sequence[Citation], linked: bool
+    ) -> None:
+        self._sources, self._linked = set(sources), linked
+        self._pending: dict[int, deque[tuple[int, str]]] = defaultdict(deque)
+        for index, citation in enumerate(citations):
+            self._pending[citation.source].append((index, _words(citation.sentence)))
+
+    def annotate(self, sentence: list[Token]) -> Iterator[Token]:
+        text = "".join(token.content for token in sentence if token.type == "text")
+        words = _words("".join(token.content for token in sentence))
+        found: dict[int, int | None] = {}
+        in_link = False
+        if unsupported := UNSUPPORTED in text:
+            yield _html('<mark class="unsupported">')
+        for token in sentence:
+            if token.tag == "a":
+                in_link = token.nesting > 0
+            if token.type != "text" or in_link:
+                yield token
+                continue
+            for at, part in enumerate(_MARKER.split(token.content)):
+                if at % 2 and (n := int(part)) in self._sources:
+                    found[n] = self._take(n, words, found.get(n))
+                    yield self._anchor(n, found[n])
+                else:
+                    yield _text(f"[{part}]" if at % 2 else part)
+        if unsupported:
+            yield _html("</mark>")
+
+    def _take(self, source: int, words: str, default: int | None) -> int | None:
+        """The source's next citation that is of these words. A table's cell has only some."""
+        pending = self._pending[source]
+        for skipped, (index, claimed) in enumerate(islice(pending, _LOOK_AHEAD)):
+            if default is None and (words in claimed or claimed in words):
+                for _ in range(skipped + 1):
+                    pending.popleft()
+                return index
+        return default
+
+    def _anchor(self, source: int, citation: int | None) -> Token:
+        attributes = {"class": "cite", "data-source": str(source)}
+        if citation is not None:
+            attributes["data-citation"] = str(citation)
+        if self._linked:
+            attributes["href"] = (
+                f"#source-{source}" if citation is None else f"#citation-{citation}"
+            )
+        written = " ".join(f'{name}="{escape(value)}"' for name, value in attributes.items())
+        return _html(f"<a {written}>[{source}]</a>")
+
+
+def _shown(token: Token) -> str:
+    if token.type == "text":
+        return token.content
+    return {"softbreak": " ", "hardbreak": " ", "code_inline": "X"}.get(token.type, "")
+
+
+def _words(text: str) -> str:
+    return _NOT_WORDS.sub("", text)
+
+
+def _text(content: str) -> Token:
+    return Token("text", "", 0, content=content)
+
+
+def _html(content: str) -> Token:
+    return Token("html_inline", "", 0, content=content)
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:  # noqa: N802
+        return True  # Seen as a link, it leaves its label. Refused, it would leave its syntax.
+
+
+_PARSER = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"])

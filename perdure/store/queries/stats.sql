@@ -1,0 +1,63 @@
+-- A fork's inherited turns were its parent's work, so no figure here counts them.
+
+-- name: runs
+SELECT (created_at AT TIME ZONE 'UTC')::date AS day, kind, status, count(*) AS runs,
+       sum(total_tokens)::bigint AS tokens, coalesce(sum(total_cost), 0) AS cost
+FROM runs WHERE created_at >= :since GROUP BY 1, 2, 3;
+
+-- name: models
+SELECT t.model, count(*) AS calls, sum(t.tokens) AS tokens, sum(t.cost) AS cost,
+       sum(t.model_ms) AS total_ms, count(*) FILTER (WHERE t.cost IS NULL) AS unpriced_calls
+FROM runs r JOIN turns t ON t.run = r.id
+WHERE r.created_at >= :since AND t.model IS NOT NULL AND NOT t.inherited
+GROUP BY 1 ORDER BY tokens DESC, 1;
+
+-- name: tools
+-- An inherited step keeps the time at which its parent took it, which spares a join with turns.
+SELECT s.tool_name AS name, count(*) AS calls, sum(s.tool_ms) AS total_ms,
+       count(*) FILTER (WHERE s.status IN ('failed', 'timed_out', 'interrupted')) AS failures
+FROM runs r JOIN steps s ON s.run = r.id
+WHERE r.created_at >= :since AND s.completed_at >= r.created_at
+    AND s.tool_name IS NOT NULL AND s.status <> 'denied'
+GROUP BY 1 ORDER BY calls DESC, 1 LIMIT :limit;
+
+-- name: rounds
+-- A round's branches run side by side, so its time is that of the clock and not their sum.
+-- A reflection is the price of the loop, and is counted with the round that it judges.
+SELECT x.round, count(*) AS runs, sum(x.tokens)::bigint AS tokens, sum(x.cost) AS cost,
+       sum(x.ms)::bigint AS total_ms, sum(x.cited)::bigint AS cited_sources
+FROM runs r
+CROSS JOIN LATERAL (
+    SELECT ARRAY(
+        SELECT step_number FROM sources WHERE run = r.id AND n = ANY (
+            ARRAY(SELECT (c ->> 'source')::integer FROM json_array_elements(r.citations) c))
+    ) AS steps OFFSET 0
+) cited
+CROSS JOIN LATERAL (
+    SELECT t.round, sum(t.tokens) AS tokens, sum(t.cost) AS cost,
+           1000 * extract(epoch FROM
+               max(s.ended) - min(s.decided - t.model_ms * interval '1 ms')) AS ms,
+           sum(s.cited) AS cited
+    FROM turns t
+    CROSS JOIN LATERAL (
+        SELECT min(decided_at) AS decided, max(coalesce(completed_at, decided_at)) AS ended,
+               sum(cardinality(array_positions(cited.steps, step_number))) AS cited
+        FROM steps
+        WHERE run = r.id AND step_number >= t.first_step AND step_number < t.first_step + t.steps
+    ) s
+    WHERE t.run = r.id AND t.stage IN ('research', 'reflect') AND NOT t.inherited
+    GROUP BY t.round
+) x
+WHERE r.created_at >= :since AND r.kind = 'research' AND r.completed_at IS NOT NULL
+    AND x.round IS NOT NULL
+GROUP BY 1 ORDER BY 1;
+
+-- name: loops
+SELECT count(*) AS runs, count(*) FILTER (WHERE rounds > 1) AS looped_back
+FROM runs r
+WHERE created_at >= :since AND kind = 'research' AND completed_at IS NOT NULL
+    AND EXISTS (
+        SELECT FROM turns WHERE run = r.id AND stage IN ('research', 'reflect') AND NOT inherited);
+
+-- name: plan_for_these_values
+SET LOCAL plan_cache_mode = force_custom_plan;

@@ -1,0 +1,41 @@
+"""The real API server on a loopback port, for tests."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+import httpx2
+
+from perdure.api.server import serve_api
+from perdure.embedded.ports import free_port
+
+
+@asynccontextmanager
+async def serving(client, port=None):
+    """An HTTP client of an API that is served while in this block."""
+    port, stop, ready = port or free_port(), asyncio.Event(), asyncio.Event()
+    limits = httpx2.Limits(max_connections=None)
+    async with (
+        httpx2.AsyncClient(
+            base_url=f"http://127.0.0.1:{port}", timeout=60, limits=limits, trust_env=False
+        ) as http,
+        asyncio.TaskGroup() as group,
+    ):
+        group.create_task(serve_api(client, "127.0.0.1", port, stop, ready.set))
+        await ready.wait()
+        http.stop = stop.set
+        yield http
+        stop.set()
+
+
+async def events_of(response):
+    """Each server-sent event as (id, name, data), read as a client that splits lines would."""
+    fields = {}
+    async for line in response.aiter_lines():
+        if line:
+            name, _, value = line.partition(": ")
+            fields[name] = value
+            continue
+        if "data" in fields:
+            yield int(fields.get("id", 0)) or None, fields["event"], json.loads(fields["data"])
+        fields = {}
