@@ -4,6 +4,7 @@ from fastapi import FastAPI
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp
 
+from perdure import __version__
 from perdure.api import documents, events, page, runs, service
 from perdure.api.guard import Guard, Token
 from perdure.api.problems import HANDLERS, documented
@@ -26,7 +27,7 @@ def create_app(client: Client, *, any_host: bool = False) -> FastAPI:
     """
     app = _Api(
         title="Perdure",
-        version=service.VERSION,
+        version=__version__,
         summary="AI agents that finish.",
         exception_handlers=HANDLERS,
         generate_unique_id_function=_operation_id,

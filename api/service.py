@@ -1,10 +1,10 @@
 """The routes about the service itself: what it can do, what it has done, and how it is."""
 
-from importlib.metadata import version
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
+from perdure import __version__
 from perdure.api.guard import Token
 from perdure.api.problems import documented
 from perdure.api.routing import Perdure
@@ -15,8 +15,6 @@ from perdure.store.stats import MAX_DAYS, Stats
 
 router = APIRouter(tags=["Service"])
 health = APIRouter(tags=["Service"], responses=documented(503))
-
-VERSION = version("perdure")
 
 
 class Info(Output):
@@ -43,7 +41,7 @@ async def describe_the_service(client: Perdure) -> Info:
     """The model is a live worker's, since the API itself needs no keys."""
     worker = await client.profile()
     return Info(
-        version=VERSION,
+        version=__version__,
         worker=worker is not None,
         has_model=worker.has_model if worker else client.settings.has_model,
         model=worker.model if worker else client.settings.model,

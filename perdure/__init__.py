@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from perdure.errors import PerdureError, RetryTool, ToolError
     from perdure.settings import Settings
 
+__version__ = "0.1.0"
 __all__ = [
     "Client",
     "Outcome",
