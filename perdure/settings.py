@@ -8,8 +8,21 @@ from urllib.parse import unquote
 
 from dotenv import dotenv_values
 from platformdirs import user_cache_path, user_data_path
-from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import (
+    DirectoryPath,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SecretsSettingsSource,
+    SettingsConfigDict,
+)
 
 from perdure.errors import Misconfigured
 
@@ -59,6 +72,8 @@ class Settings(BaseSettings):
     """A folder of tool files."""
     mcp_config: Path | None = None
     """A JSON file with `mcpServers`."""
+    sandbox: Literal["auto", "monty"] = "auto"
+    """`auto` runs model-written code under bubblewrap if the host can. `monty` does not try."""
     sql_url: SecretStr | None = None
     """The Postgres database that `db_query` reads. Unset: the sample catalog."""
     tavily_api_key: SecretStr | None = Field(None, validation_alias="TAVILY_API_KEY")
@@ -95,6 +110,8 @@ class Settings(BaseSettings):
     """The embedded Temporal's port. Its web UI is on this plus 1000."""
     api_token: SecretStr | None = None
     """A bearer token for the API. Required to listen beyond loopback."""
+    secrets_dir: DirectoryPath | None = None
+    """A folder of files, each named for a variable and holding its value. Variables win."""
     metrics_port: int | None = Field(None, ge=1, le=65535)
     """A port on which `perdure worker` serves its own `/metrics`."""
 
@@ -110,6 +127,14 @@ class Settings(BaseSettings):
             raise Misconfigured(f"{where}{rule}. Mend it in the environment or .env.") from None
         except ValueError as error:  # Undecodable .env, or a JSON setting that is not JSON.
             raise Misconfigured(f"Cannot read the settings or .env (UTF-8): {error}") from None
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        given = sources["init_settings"], sources["env_settings"], sources["dotenv_settings"]
+        folder = next(filter(None, (source().get("secrets_dir") for source in given)), None)
+        return (*given, SecretsSettingsSource(settings_cls, secrets_dir=folder))
 
     @classmethod
     def variable(cls, field: str) -> str:

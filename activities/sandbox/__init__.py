@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 async def choose_sandbox(settings: Settings) -> Sandbox:
     """The fullest Python that this host can confine."""
-    if sys.platform == "linux":
+    if sys.platform == "linux" and settings.sandbox == "auto":
         try:
             return await open_bubblewrap(settings)
         except (PerdureError, OSError) as error:
