@@ -26,20 +26,25 @@ def tools_on_offer(request: RunRequest, available: Collection[str]) -> list[str]
 
 async def admit(request: RunRequest, worker: WorkerProfile | None, database: Database) -> None:
     """Raise `Invalid` if the request cannot be served. With no worker, check what can be."""
+    check_request(request, worker)
+    if request.documents:
+        from perdure.store.documents import Documents
+
+        if missing := await Documents(database).missing(request.documents):
+            raise Invalid(f"There is no document {missing[0]!r}. Upload it, and use its id.")
+
+
+def check_request(request: RunRequest, worker: WorkerProfile | None) -> None:
+    """The part of `admit` that needs no database."""
     if request.output_schema is not None:
         from perdure.schemas import check_schema  # Slow to import, and seldom needed.
 
         if request.kind is not Kind.AGENT:
             raise Invalid("output_schema is for agents: research writes a report. Remove it.")
         check_schema(request.output_schema)
-    if request.documents:
-        from perdure.store.documents import Documents
-
-        if missing := await Documents(database).missing(request.documents):
-            raise Invalid(f"There is no document {missing[0]!r}. Upload it, and use its id.")
     if worker:
         _check_tools(request, [tool.name for tool in worker.tools])
-        _check_model(request, worker)
+        check_model(request, worker)
 
 
 def _check_tools(request: RunRequest, available: list[str]) -> None:
@@ -54,7 +59,7 @@ def _check_tools(request: RunRequest, available: list[str]) -> None:
         raise Invalid("This research has nothing to search. Give it documents, tools or the web.")
 
 
-def _check_model(request: RunRequest, worker: WorkerProfile) -> None:
+def check_model(request: RunRequest, worker: WorkerProfile) -> None:
     if not worker.has_model:
         if request.kind is Kind.AGENT:
             raise Invalid(
