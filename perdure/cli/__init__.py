@@ -4,32 +4,45 @@ Modules that declare commands import little more than typer at the top, so that 
 completion stay quick. Each command imports what it needs when it runs.
 """
 
+import sys
 from typing import Annotated
 
 import typer
 
-from perdure.cli import serving, starting
+from perdure import __version__
+from perdure.cli import controlling, documents, reading, replaying, serving, starting, upkeep
+from perdure.cli.command import Exit, examples
+from perdure.cli.output import say
+from perdure.errors import PerdureError
 
 app = typer.Typer(
     help="AI agents that finish. Every run outlives crashes, deploys and rate limits.",
+    epilog=examples(
+        'perdure research "How are citations checked?" --docs ./docs',
+        'perdure run "What is the cheapest book in stock?"',
+        "perdure up",
+    ),
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for family in (starting, serving):
+for family in (starting, reading, controlling, replaying, serving, upkeep):
     app.add_typer(family.app)
+app.add_typer(documents.app, name="documents")
 
 
 def main() -> None:
-    app(prog_name="perdure")
+    try:
+        app(prog_name="perdure")
+    except PerdureError as error:
+        say(f"Error: {error}", style="red")
+        sys.exit(Exit.REFUSED)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"perdure {version('perdure')}")
+        print(f"perdure {__version__}")
         raise typer.Exit
 
 

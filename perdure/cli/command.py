@@ -18,14 +18,12 @@ class Exit(IntEnum):
 
 
 def command(
-    app: typer.Typer, *examples: str, name: str | None = None, **options: Any
+    app: typer.Typer, *lines: str, name: str | None = None, **options: Any
 ) -> Callable[[Callable[Params, Coroutine[Any, Any, int | None]]], Callable[Params, None]]:
-    """Add an async function to `app`. What it returns is the exit code."""
-    # "\b" keeps the paragraph from being wrapped again.
-    epilog = "\n".join(["\b", "Examples:", *(f"  {example}" for example in examples)])
+    """Add an async function to `app`. The lines are its examples; it returns its exit code."""
 
     def add(function: Callable[Params, Coroutine[Any, Any, int | None]]) -> Callable[Params, None]:
-        @app.command(name, epilog=epilog, **options)
+        @app.command(name, epilog=examples(*lines), **options)
         @wraps(function)
         def invoke(*args: Params.args, **kwargs: Params.kwargs) -> None:
             from perdure.cli.process import execute
@@ -35,3 +33,8 @@ def command(
         return invoke
 
     return add
+
+
+def examples(*lines: str) -> str:
+    # "\b" keeps the paragraph from being wrapped again.
+    return "\n".join(["\b", "Examples:", *(f"  {line}" for line in lines)])

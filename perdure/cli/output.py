@@ -3,15 +3,24 @@
 import os
 import re
 import sys
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:  # Rich is slow to import, and a pipe does without it.
     from rich.console import Console
+    from rich.progress import Progress
+    from rich.text import Text
+
+# Kept from the start, since a live display, and a command that runs tools, redirect both.
+STDOUT, STDERR = sys.stdout, sys.stderr
 
 # Escapes, and the overrides that reorder what a person reads.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+Line = Sequence[tuple[str, str]]
+"""Pieces of text, each with its style."""
 
 
 def inert(text: str) -> str:
@@ -19,27 +28,15 @@ def inert(text: str) -> str:
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
-@cache
-def console(*, stderr: bool = False) -> "Console":
-    from rich.console import Console
-
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
 def say(text: str, *, style: str = "") -> None:
     """Tell the person something, on stderr."""
-    if sys.stderr.isatty():
-        console(stderr=True).print(inert(text), style=style, soft_wrap=True)
-    else:
-        _write(sys.stderr, inert(text) + "\n")
+    _print(STDERR, inert(text), style)
 
 
 def emit(text: str, *, style: str = "") -> None:
-    """Print a result, which a pipe gets exactly, ending in a newline."""
-    if sys.stdout.isatty():
-        console().print(inert(text).removesuffix("\n"), style=style, soft_wrap=True)
-    else:
-        _write(sys.stdout, text if text.endswith("\n") else text + "\n")
+    """Print a result. A pipe gets it exactly, with a newline at the end if it had none."""
+    text = text.removesuffix("\n")
+    _print(STDOUT, inert(text) if STDOUT.isatty() else text, style)
 
 
 def emit_json(value: object) -> None:
@@ -48,16 +45,88 @@ def emit_json(value: object) -> None:
     emit(to_json(value, indent=2).decode())
 
 
-def restore_terminal() -> None:
-    """Show the cursor, for an exit that gives a live display no time to."""
-    if sys.stderr.isatty():
-        with suppress(OSError):
-            os.write(sys.stderr.fileno(), b"\x1b[?25h\n")
+def emit_markdown(text: str) -> None:
+    """Rendered in a terminal, and as it is in a pipe."""
+    if not STDOUT.isatty():
+        emit(text)
+        return
+    from markdown_it import MarkdownIt
+    from rich.markdown import Markdown
+    from rich.segment import Segment, Segments
+
+    # No links that hide their address, and no HTML, which rich would drop with its text.
+    document = Markdown("", hyperlinks=False)
+    parser = MarkdownIt(options_update={"html": False}).enable(["table", "strikethrough"])
+    document.parsed = parser.parse(inert(text))
+    screen = console(STDOUT)
+    rendered = screen.render(document, screen.options.update_width(min(screen.width, 100)))
+    # Once more, because an entity can spell a character too.
+    screen.print(Segments(Segment(inert(piece.text), piece.style) for piece in rendered), end="")
 
 
-def _write(stream: TextIO, text: str) -> None:
+def emit_table(header: Sequence[str], rows: Iterable[Line]) -> None:
+    """Aligned columns, one line a row."""
+    table = [[(title, "bold") for title in header], *rows]
+    widths = [max(len(text) for text, _ in column) for column in zip(*table, strict=True)]
+    widths[-1] = 0
+    print_lines(
+        STDOUT,
+        (
+            [(text.ljust(n and n + 2), style) for (text, style), n in zip(row, widths, strict=True)]
+            for row in table
+        ),
+    )
+
+
+def print_lines(stream: TextIO, lines: Iterable[Line]) -> None:
+    """A terminal gets them in colour, each cut to its width."""
+    if stream.isatty():
+        for line in lines:
+            console(stream).print(styled(line), no_wrap=True, overflow="ellipsis")
+    else:
+        plain = ("".join(text for text, _ in line).rstrip() + "\n" for line in lines)
+        write(stream, inert("".join(plain)))
+
+
+def styled(line: Line) -> "Text":
+    from rich.text import Text
+
+    pieces = ((inert(text), style) for text, style in line)
+    return Text.assemble(*pieces, no_wrap=True, overflow="ellipsis")
+
+
+def progress_bar() -> "Progress":
+    """On stderr, if that is a terminal. It leaves nothing behind."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=console(STDERR), transient=True, disable=not STDERR.isatty())
+
+
+@cache
+def console(stream: TextIO) -> "Console":
+    from rich.console import Console
+
+    return Console(file=stream, markup=False, emoji=False, highlight=False)
+
+
+def write(stream: TextIO, text: str) -> None:
     try:
         stream.buffer.write(text.encode(errors="replace"))
         stream.flush()
     except BrokenPipeError:  # The reader has seen enough, as `head` does. The command goes on.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def restore_terminal() -> None:
+    """Show the cursor, for an exit that gives a live display no time to."""
+    if STDERR.isatty():
+        with suppress(OSError):
+            os.write(STDERR.fileno(), b"\x1b[?25h\n")
+
+
+def _print(stream: TextIO, text: str, style: str) -> None:
+    if stream.isatty():
+        console(stream).print(text, style=style, soft_wrap=True)
+    else:
+        write(stream, text + "\n")

@@ -1,18 +1,15 @@
-"""A command's life as a process: its event loop, its signals and its errors."""
+"""A command's life as a process: its event loop and its signals."""
 
 import asyncio
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
+from contextlib import contextmanager
 from typing import Any
 
 from perdure.cli.command import Exit
-from perdure.cli.output import restore_terminal, say
-from perdure.errors import PerdureError
+from perdure.cli.output import restore_terminal
 
 if sys.platform == "win32":
     from asyncio import run
@@ -29,11 +26,7 @@ _on_signal: list[Callable[[signal.Signals], object]] = []
 
 def execute(command: Coroutine[Any, Any, int | None]) -> int:
     """Run a command to its exit code. A signal cancels it, and a second one exits at once."""
-    try:
-        return run(_interruptible(command))
-    except PerdureError as error:
-        say(f"Error: {error}", style="red")
-        return Exit.REFUSED
+    return run(_interruptible(command))
 
 
 @contextmanager
@@ -47,19 +40,8 @@ def catch_signal() -> "Iterator[asyncio.Future[signal.Signals]]":
         _on_signal.pop()
 
 
-def exit_code(caught: signal.Signals) -> int:
+def exit_code(caught: int) -> int:
     return _SIGNALLED + caught
-
-
-def preload(*modules: str) -> None:
-    """Import slow modules in the background, while the servers start."""
-
-    def load() -> None:
-        for module in modules:
-            with suppress(Exception):  # Whoever needs the module meets the same fault.
-                import_module(module)
-
-    threading.Thread(target=load, name="preload").start()
 
 
 async def _interruptible(command: Coroutine[Any, Any, int | None]) -> int:

@@ -5,28 +5,26 @@ import logging
 from contextlib import AsyncExitStack
 
 from perdure.cli.output import say
-from perdure.cli.process import catch_signal, preload
+from perdure.cli.process import catch_signal
+from perdure.cli.session import load_settings, working
 from perdure.client import Client
-from perdure.logs import log_to
-from perdure.settings import Settings
 from perdure.store.workers import Workers
+from perdure.text import preview
 
 
 async def serve_until_stopped(
     *, worker: bool, host: str | None = None, port: int | None = None
 ) -> None:
     """With a host, serve the API there. The worker is first up, so `/healthz` means ready."""
-    settings = Settings.load()
-    log_to(logging.StreamHandler(), settings)
+    settings = load_settings(logging.INFO)
     port = port or settings.port
     if host is not None:
         from perdure.api.server import check_address
 
         check_address(settings, host, port)
-    if worker:
-        preload("perdure.worker.serving")
     async with AsyncExitStack() as held:
-        client = await held.enter_async_context(Client(settings, worker=False))
+        opening = working(settings, standby=False) if worker else Client(settings, worker=False)
+        client = await held.enter_async_context(opening)
         if worker:
             await _start_worker(client, held)
         if ui := client.stack.temporal_ui_url:
@@ -34,10 +32,7 @@ async def serve_until_stopped(
         with catch_signal() as caught:
             stop = asyncio.Event()
             caught.add_done_callback(lambda _: stop.set())
-            if host is None:
-                await stop.wait()
-            else:
-                await _serve_api(client, host, port, stop)
+            await (stop.wait() if host is None else _serve_api(client, host, port, stop))
         if worker:
             say("Stopping once the calls in flight have finished. Signal again to exit at once.")
 
@@ -49,15 +44,21 @@ async def _start_worker(client: Client, held: AsyncExitStack) -> None:
     workers = Workers(client.database, queue)
     left = [] if await workers.live() else await workers.running()
     profile = await held.enter_async_context(serve(client.settings, client.stack))
-    say(f"A worker is ready on task queue {queue!r}, with {len(profile.tools)} tools.")
+    model = f" and the model {profile.model}" if profile.model else ""
+    say(f"A worker is ready on task queue {queue!r}, with {len(profile.tools)} tools{model}.")
+    if not profile.has_model:
+        say("With no model it serves only research. Set OPENAI_API_KEY or OPENAI_BASE_URL.")
+    if profile.model_problem:
+        say(profile.model_problem, style="yellow")
     if left:
-        say(f"Picked up {', '.join(left)}")
+        say(f"Picked up what was left with no worker: {preview(', '.join(left), 300)}")
 
 
 async def _serve_api(client: Client, host: str, port: int, stop: asyncio.Event) -> None:
     from perdure.api.server import serve_api
 
-    def announce(*_: object) -> None:
-        say(f"Perdure is at http://{host}:{port}", style="bold")
-
-    await serve_api(client, host, port, stop, on_ready=announce)
+    name = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
+    url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
+    await serve_api(
+        client, host, port, stop, lambda: say(f"The page and the API are at {url}", style="bold")
+    )

@@ -1,0 +1,130 @@
+"""A run's progress on stderr: a line for each step, and in a terminal what is under way."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Self
+
+from perdure.cli.describing import headline, moment, step_lines
+from perdure.cli.output import STDERR, Line, console, inert, print_lines, say, styled
+from perdure.contracts import Delta, Run, Stage, Status, StatusChange, Step, StepStatus
+from perdure.text import preview
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
+_EARLIER_STEPS = 20
+_MOST_UNDER_WAY = 8
+_DRAFT_LINES = 8
+_OPEN = (StepStatus.RUNNING, StepStatus.WAITING)
+
+
+class Progress:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._under_way: dict[int, Step] = {}
+        self._drafts: dict[str, Delta] = {}
+        self._status = StatusChange(status=Status.RUNNING)
+        self._held: list[Line] | None = None
+        self._live: Live | None = None
+
+    def __enter__(self) -> Self:
+        run = self._run
+        say(f"Run {run.run_id}: {preview(run.goal, 70)}", style="bold")
+        if earlier := run.steps[:-_EARLIER_STEPS]:
+            say(f"    After {len(earlier):,} earlier steps:", style="dim")
+        for step in [*(s for s in earlier if s.status in _OPEN), *run.steps[-_EARLIER_STEPS:]]:
+            self.show(step)
+        if not run.status.final:
+            self.show(StatusChange.model_validate(run, from_attributes=True))
+            self._start_live()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop_live()
+
+    def show(self, news: object) -> None:
+        match news:
+            case Delta():
+                before = self._drafts[news.turn].text if news.turn in self._drafts else ""
+                text = before[: news.offset] + news.text
+                self._drafts[news.turn] = news.model_copy(update={"text": text})
+            case Step():
+                self._drafts.pop(news.turn, None)
+                if news.status in _OPEN:
+                    self._under_way[news.step_number] = news
+                else:
+                    self._under_way.pop(news.step_number, None)
+                    self._print(step_lines(news))
+            case StatusChange():
+                # A wait with no end is for a person, whom `Approvals` asks.
+                for_a_person = news.status is Status.WAITING and not news.waiting_until
+                if news.reason and not for_a_person and not news.status.final:
+                    self._print([[(f"    {_wait(news)}", "yellow")]])
+                self._status = news
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave the terminal to a question. What happens meanwhile is printed afterwards."""
+        self._stop_live()
+        self._held = held = []
+        try:
+            yield
+        finally:
+            self._held = None
+            self._print(held)
+            self._start_live()
+
+    def _print(self, lines: Iterable[Line]) -> None:
+        if self._held is None:
+            print_lines(STDERR, lines)
+        else:
+            self._held.extend(lines)
+
+    def _start_live(self) -> None:
+        if STDERR.isatty():
+            from rich.live import Live
+            from rich.spinner import Spinner
+
+            self._spinner = Spinner("dots", style="cyan")
+            self._live = Live(
+                console=console(STDERR),
+                get_renderable=self._render,
+                transient=True,
+                refresh_per_second=10,
+            )
+            self._live.start()
+
+    def _stop_live(self) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _render(self) -> "RenderableType":
+        """Called from the display's own thread, so it works on copies."""
+        from rich.console import Group
+
+        steps, drafts = list(self._under_way.values()), list(self._drafts.values())
+        lines = [headline(step) for step in steps[:_MOST_UNDER_WAY]]
+        for draft in drafts:
+            tail = _tail(draft.text, 1 if draft.stage is Stage.RESEARCH else _DRAFT_LINES)
+            lines += [[(f"    {line}", "italic dim")] for line in tail]
+        doing = "Running tools" if steps else "Writing" if drafts else "Thinking"
+        if self._status.status is Status.WAITING:
+            doing = _wait(self._status)
+        self._spinner.text = styled([(f"  {doing}", "dim")])
+        return Group(*map(styled, lines), self._spinner)
+
+
+def _wait(change: StatusChange) -> str:
+    until = f"Until {moment(change.waiting_until)}: " if change.waiting_until else ""
+    return until + preview(change.reason or "Waiting", 500)
+
+
+def _tail(text: str, count: int) -> list[str]:
+    from textwrap import wrap
+
+    width = max(20, console(STDERR).width - 5)
+    paragraphs = text.rsplit("\n", 2 * count)[-2 * count :]
+    # Cut at a multiple of the width, so that the lines do not shift with every new word.
+    ends = (p[max(0, len(p) // (width * count) - 1) * width * count :] for p in paragraphs)
+    return [line for end in ends for line in wrap(inert(end), width)][-count:]
