@@ -1,0 +1,116 @@
+// Where the time and the tokens went, and where a call had to be made again.
+
+import { titleOf } from "./card.js";
+import { fill, h, svg } from "./dom.js";
+import { compact, count, duration, sum, whole } from "./format.js";
+import { wasRetried } from "./state.js";
+
+const WIDTH = 1000;
+const HEIGHT = 100;
+const MOST_ROWS = 5;
+const MOST_MARKS = 30;
+
+export function drawTimeline(element, state, reveal) {
+  const own = state.steps.filter((step) => !step.inherited);
+  const spans = own.flatMap(spansOf).sort((a, b) => a.start - b.start);
+  element.hidden = !spans.length;
+  if (!spans.length) return;
+  const shortened = place(spans);
+  const shown = spans.filter(({ step }) => step.step_number <= (state.cursor ?? Infinity));
+  const [model, tool] = ["model", "tool"].map((kind) => shown.filter((span) => span.kind === kind));
+  const retried = [...new Map(shown.map((span) => [span.step, span])).values()].filter(({ step }) => wasRetried(step));
+
+  const summary = [
+    retried.length > 0 && `${count(retried.length, "step")} outlived a fault or a crash.`,
+    shortened > 0 && `${duration(shortened)} of waiting is left out.`,
+  ];
+  const resting = summary.filter(Boolean).join(" ") || "Point at a bar to see its step.";
+  const caption = h("p.timeline-caption", resting);
+
+  function track(name, kind, items, shape, total) {
+    const nearest = ({ offsetX, currentTarget }) => {
+      const x = (offsetX / currentTarget.clientWidth) * WIDTH;
+      const distance = ({ left, right }) => Math.max(left - x, x - right, 0);
+      return items.reduce((best, span) => (distance(span) < distance(best) ? span : best));
+    };
+    const pointing = items.length > 0 && {
+      onpointermove: (event) => (caption.textContent = describe(nearest(event))),
+      onpointerleave: () => (caption.textContent = resting),
+      onclick: (event) => reveal(nearest(event).step.step_number),
+    };
+    const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" };
+    const picture = svg("svg", frame, svg("path", { d: shape }));
+    return [h("span", name), h(`div.track.${kind}`, pointing || {}, picture), h("span.track-total", total)];
+  }
+
+  const time = (items) => duration(sum(items, ({ start, end }) => end - start));
+  const tokens = (items) => sum(items, ({ step }) => step.tokens_used);
+  const allTokens = tokens(spans.filter(({ kind }) => kind === "model"));
+  fill(
+    element,
+    retried.length > 0 && h("div.marks", retried.slice(0, MOST_MARKS).map((span) => mark(span, reveal))),
+    allTokens > 0 && track("Model", "model", model, bars(model), time(model)),
+    track("Tools", "tool", tool, bars(tool), time(tool)),
+    allTokens > 0 && track("Tokens", "tokens", model, staircase(model, allTokens), compact(tokens(model))),
+    caption,
+  );
+}
+
+function spansOf(step) {
+  const span = (kind, time, ms) => ({ step, kind, start: Date.parse(time) - ms, end: Date.parse(time) });
+  return [
+    step.model_ms > 0 && span(step.model ? "model" : "tool", step.timestamp, step.model_ms),
+    step.tool_name && step.completed_at && span("tool", step.completed_at, step.tool_ms),
+  ].filter(Boolean);
+}
+
+/** Give each span its `left` and `right`. A day's wait for approval must not flatten the rest. */
+function place(spans) {
+  const longestGap = Math.max(5000, sum(spans, ({ start, end }) => end - start) / 4);
+  const origin = spans[0].start;
+  let [reached, skipped] = [origin, 0];
+  for (const span of spans) {
+    skipped += Math.max(0, span.start - reached - longestGap);
+    reached = Math.max(reached, span.end);
+    span.left = span.start - origin - skipped;
+  }
+  const scale = (WIDTH - 2) / Math.max(1, reached - origin - skipped);
+  for (const span of spans) {
+    span.left *= scale;
+    span.right = span.left + Math.max(2, (span.end - span.start) * scale);
+  }
+  return skipped;
+}
+
+/** One path for all bars, with calls that overlap on rows of their own. */
+function bars(spans) {
+  const ends = [];
+  const rows = spans.map(({ start, end }, index) => {
+    const free = ends.findIndex((taken) => taken <= start);
+    const row = free >= 0 ? free : ends.length < MOST_ROWS ? ends.length : index % MOST_ROWS;
+    ends[row] = end;
+    return row;
+  });
+  const pitch = HEIGHT / ends.length;
+  const bar = ({ left, right }, at) => `M${left} ${(rows[at] + 0.12) * pitch}H${right}v${pitch * 0.76}H${left}z`;
+  return spans.map(bar).join("");
+}
+
+function staircase(spans, total) {
+  let spent = 0;
+  const stairs = spans
+    .toSorted((a, b) => a.right - b.right)
+    .map(({ right, step }) => `H${right}V${HEIGHT * (1 - (spent += step.tokens_used) / total)}`);
+  return `M0 ${HEIGHT}${stairs.join("")}H${WIDTH}V${HEIGHT}z`;
+}
+
+function describe({ step, kind, start, end }) {
+  const tokens = kind === "model" ? `, ${whole(step.tokens_used)} tokens` : "";
+  return `Step ${step.step_number}, ${titleOf(step)}: ${duration(end - start)}${tokens}`;
+}
+
+function mark({ step, left }, reveal) {
+  const label = `Step ${step.step_number} outlived a fault or a crash`;
+  const style = { left: `${(100 * left) / WIDTH}%` };
+  return h("button.mark", { title: label, "aria-label": label, style, onclick: () => reveal(step.step_number) });
+}
