@@ -1,0 +1,1 @@
+"""What the benchmarks of whole runs share. The peers import `workload`, so this imports nothing."""

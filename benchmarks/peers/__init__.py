@@ -1,0 +1,1 @@
+"""Perdure beside other durable agents. `python -m benchmarks.peers --help` says how to run it."""

@@ -1,0 +1,17 @@
+"""Perdure, with its client and its worker in one process as the peers have them."""
+
+import os
+from contextlib import asynccontextmanager
+
+from perdure import Client
+
+
+@asynccontextmanager
+async def open_system():
+    async with Client(worker=True) as client:
+
+        async def run(name: str, goal: str, turns: int, stream: bool) -> str | None:
+            fields = {"run_id": name, "tools": [os.environ["TOOL"]], "max_iter": turns + 1}
+            return (await client.run(goal, **fields)).final_answer
+
+        yield run

@@ -1,0 +1,1 @@
+"""Perdure at its stated limits. `python -m benchmarks.scale --help` says how to run it."""
