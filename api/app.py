@@ -1,50 +1,85 @@
 """The HTTP API: its routes translate to calls of one `Client`."""
 
+from typing import Any
+
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp
 
 from perdure import __version__
-from perdure.api import documents, events, page, runs, service
+from perdure.api import documents, events, monitoring, page, reference, runs, service
 from perdure.api.guard import Guard, Token
 from perdure.api.problems import HANDLERS, documented
 from perdure.client import Client
+from perdure.metrics import Metrics, WorkerMetrics
+
+_DESCRIPTION = """\
+Start a run, follow its events, and read its answer. A run outlives crashes, and never pays again
+for a finished call.
+
+If the server has `PERDURE_API_TOKEN`, send it as `Authorization: Bearer TOKEN`.
+Every error is `{"detail": "What failed, and what to do next."}`.
+"""
 
 
-class _Api(FastAPI):
+class _Guarded(FastAPI):
+    def __init__(self, client: Client, any_host: bool, worker: WorkerMetrics | None) -> None:
+        super().__init__(
+            title="Perdure",
+            version=__version__,
+            description=_DESCRIPTION,
+            exception_handlers=HANDLERS,
+            generate_unique_id_function=_operation_id,
+            docs_url=None,  # FastAPI's own pages load their scripts from other hosts.
+            redoc_url=None,
+        )
+        secret = client.settings.api_token
+        self._any_host = any_host
+        self.state.client = client
+        self.state.token = Token(secret.get_secret_value()) if secret else None
+        self.state.metrics = Metrics(client.database, worker)
+        self.include_router(monitoring.router, responses=documented(401, 403))
+        self.include_router(service.health)
+
     def build_middleware_stack(self) -> ASGIApp:
         # Outside FastAPI's own layers, so that even the reply to a crash has the safe headers.
-        app = super().build_middleware_stack()
-        return Guard(app, self.state.token, any_host=self.state.any_host)
+        app = Guard(super().build_middleware_stack(), self.state.token, any_host=self._any_host)
+        return monitoring.Timer(app, self.state.metrics)
+
+    def openapi(self) -> dict[str, Any]:
+        """The guard is middleware, so the routes cannot say themselves that they take a token."""
+        schema = super().openapi()
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        for operation in (each for path in schema["paths"].values() for each in path.values()):
+            operation["summary"] = operation["summary"].capitalize()
+            if "401" in operation["responses"]:
+                operation["security"] = [{"token": []}] + ([] if self.state.token else [{}])
+        return schema
 
 
-def create_app(client: Client, *, any_host: bool = False) -> FastAPI:
-    """The API over an open client.
+def create_app(
+    client: Client, *, any_host: bool = False, worker: WorkerMetrics | None = None
+) -> FastAPI:
+    """The API and the page, over an open client.
 
     Args:
         client: Its settings say whether there is a token.
         any_host: Answer to any Host, as a server beyond loopback must. It takes a token.
+        worker: The metrics of a worker in this process, to serve beside ours.
     """
-    app = _Api(
-        title="Perdure",
-        version=__version__,
-        summary="AI agents that finish.",
-        exception_handlers=HANDLERS,
-        generate_unique_id_function=_operation_id,
-        docs_url=None,  # FastAPI's own pages load their scripts from other hosts.
-        redoc_url=None,
-    )
-    secret = client.settings.api_token
-    app.state.client = client
-    app.state.token = Token(secret.get_secret_value()) if secret else None
-    app.state.any_host = any_host
-    app.state.streams = events.Streams()
+    app = _Guarded(client, any_host, worker)
+    app.state.streams = events.Streams(app.state.metrics.open_streams)
     for router in (runs.router, events.router, documents.router, service.router):
         app.include_router(router, responses=documented(401, 403, 422, 503))
-    app.include_router(service.health)
+    app.include_router(reference.router)
     app.include_router(page.router)
     app.mount("/static", page.static)
     return app
+
+
+def create_metrics_app(client: Client, *, any_host: bool, worker: WorkerMetrics) -> FastAPI:
+    """Only `/metrics` and `/healthz`, for a worker with no API."""
+    return _Guarded(client, any_host, worker)
 
 
 def _operation_id(route: APIRoute) -> str:

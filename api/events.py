@@ -8,6 +8,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
+from prometheus_client import Gauge
 from starlette.types import Receive, Scope, Send
 
 from perdure.api.problems import documented
@@ -31,8 +32,8 @@ class Events(Output):
 class Streams:
     """The open streams of one app."""
 
-    def __init__(self) -> None:
-        self.open = 0
+    def __init__(self, gauge: Gauge) -> None:
+        self.gauge = gauge
         self.closing = asyncio.Event()
         """Set it to end them all. Their clients reconnect, and lose nothing."""
 
@@ -102,16 +103,13 @@ class _EventStream(Response):
 
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         await write(_OPENING)
-        self._streams.open += 1
-        try:
+        with self._streams.gauge.track_inprogress():
             async with asyncio.TaskGroup() as group:
                 parts = relay(), keep_alive(), hang_up(), self._streams.closing.wait()
                 tasks = [group.create_task(part) for part in parts]
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 for task in tasks:
                     task.cancel()
-        finally:
-            self._streams.open -= 1
         await send({"type": "http.response.body"})
 
 

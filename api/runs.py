@@ -97,9 +97,9 @@ async def delete_a_run(client: Perdure, run_id: str) -> None:
     await client.delete(run_id)
 
 
-@router.get("/{run_id}/answer", summary="Get the answer as HTML", **_READ)
+@router.get("/{run_id}/answer", **_READ)
 async def get_the_answer(client: Perdure, run_id: str) -> Answer:
-    """It has no raw HTML and no images, and links only to the web.
+    """As HTML with none of the model's own: no scripts, no images, and links only to the web.
 
     `[n]` becomes `<a class="cite" data-source="n" data-citation="i">`, where `i` indexes the run's
     `citations`. A sentence that its source does not bear out is in `<mark class="unsupported">`.

@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 import uvicorn
 from starlette.types import ASGIApp
 
-from perdure.api.app import create_app
+from perdure.api.app import create_app, create_metrics_app
 from perdure.api.guard import is_loopback
 from perdure.client import Client
 from perdure.errors import Misconfigured
+from perdure.metrics import WorkerMetrics
 from perdure.settings import Settings
 
 _GRACE = 5  # Seconds for the requests in flight at a stop.
@@ -28,9 +29,10 @@ async def serve_api(
     port: int,
     stop: asyncio.Event,
     on_ready: Callable[[], object] = lambda: None,
+    worker: WorkerMetrics | None = None,
 ) -> None:
     """Serve until `stop` is set. `on_ready` is called once requests are answered."""
-    app = create_app(client, any_host=not is_loopback(host))
+    app = create_app(client, any_host=not is_loopback(host), worker=worker)
     async with _serving(app, _bind(client.settings, host, port)):
         try:
             on_ready()
@@ -39,7 +41,19 @@ async def serve_api(
             app.state.streams.closing.set()
 
 
-def _bind(settings: Settings, host: str, port: int) -> socket.socket:
+@asynccontextmanager
+async def serve_metrics(client: Client, port: int, worker: WorkerMetrics) -> AsyncIterator[None]:
+    """Serve a lone worker's `/metrics` in this block: on loopback, unless a token guards it."""
+    guarded = client.settings.api_token is not None
+    host = "0.0.0.0" if guarded else "127.0.0.1"
+    app = create_metrics_app(client, any_host=guarded, worker=worker)
+    async with _serving(app, _bind(client.settings, host, port, "PERDURE_METRICS_PORT")):
+        yield
+
+
+def _bind(
+    settings: Settings, host: str, port: int, setting: str = "--port or PERDURE_PORT"
+) -> socket.socket:
     if not is_loopback(host) and not settings.api_token:
         raise Misconfigured(
             f"Listening on {host or 'every address'} would let anyone who can reach it start runs "
@@ -51,7 +65,7 @@ def _bind(settings: Settings, host: str, port: int) -> socket.socket:
     except (OSError, OverflowError, TypeError) as error:
         raise Misconfigured(
             f"Cannot listen on {host} port {port}: {error}. If another program has that port, "
-            "choose one with --port or PERDURE_PORT."
+            f"choose another with {setting}."
         ) from None
 
 
@@ -87,8 +101,9 @@ async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]
         serving.add_done_callback(lambda _: server.ready.set())
         try:
             await server.ready.wait()
-            if not serving.done():
-                yield
+            if serving.done():
+                serving.result()
+            yield
         finally:
             server.should_exit = True
             await serving

@@ -11,7 +11,7 @@ from perdure.embedded.ports import free_port
 
 
 @asynccontextmanager
-async def serving(client, port=None):
+async def serving(client, port=None, **options):
     """An HTTP client of an API that is served while in this block."""
     port, stop, ready = port or free_port(), asyncio.Event(), asyncio.Event()
     limits = httpx2.Limits(max_connections=None)
@@ -21,7 +21,7 @@ async def serving(client, port=None):
         ) as http,
         asyncio.TaskGroup() as group,
     ):
-        group.create_task(serve_api(client, "127.0.0.1", port, stop, ready.set))
+        group.create_task(serve_api(client, "127.0.0.1", port, stop, ready.set, **options))
         await ready.wait()
         http.stop = stop.set
         yield http

@@ -1,8 +1,8 @@
 """What runs did and cost over some days, and whether research's reflect loop earns its keep."""
 
-import asyncio
 from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
+from typing import NamedTuple
 
 from asyncpg import Record
 
@@ -94,19 +94,30 @@ class Stats(Output):
     reflect: ReflectStats
 
 
+class Totals(NamedTuple):
+    """Of every run in the journal."""
+
+    runs: Counter[tuple[str, str]]
+    """By kind and status."""
+    models: list[ModelStats]
+    tools: list[ToolStats]
+
+
+async def read_totals(database: Database) -> Totals:
+    groups, models, tools = await _read(database, date.min, sql.runs, sql.models, sql.tools)
+    runs = Counter[tuple[str, str]]()
+    for group in groups:
+        runs[group["kind"], group["status"]] += group["runs"]
+    return Totals(runs, [ModelStats(**row) for row in models], [ToolStats(**row) for row in tools])
+
+
 async def read_stats(database: Database, days: int) -> Stats:
     if not 1 <= days <= MAX_DAYS:
         raise Invalid(f"days is {days}. Choose 1 to {MAX_DAYS:,}.")
     first = datetime.now(UTC).date() - timedelta(days=days - 1)
 
-    async def read(query: Query) -> list[Record]:
-        async with database.transaction() as session:
-            await session.rows(sql.plan_for_these_values)  # A day and a year want other plans.
-            since = datetime.combine(first, time.min, UTC)
-            return await session.rows(query, since=since, limit=MAX_TOOLS)
-
-    groups, models, tools, rounds, [loops] = await asyncio.gather(
-        *map(read, (sql.runs, sql.models, sql.tools, sql.rounds, sql.loops))
+    groups, models, tools, rounds, [loops] = await _read(
+        database, first, sql.runs, sql.models, sql.tools, sql.rounds, sql.loops
     )
     statuses, kinds = Counter[str](), Counter[str]()
     by_day = {day: Day(day=day) for day in (first + timedelta(days=n) for n in range(days))}
@@ -130,6 +141,14 @@ async def read_stats(database: Database, days: int) -> Stats:
         tools=[ToolStats(**row) for row in tools],
         reflect=_reflect(loops["runs"], loops["looped_back"], [RoundStats(**r) for r in rounds]),
     )
+
+
+async def _read(database: Database, first: date, *queries: Query) -> list[list[Record]]:
+    since = datetime.combine(first, time.min, UTC)
+    # One snapshot, so that the figures add up while runs go on.
+    async with database.transaction(isolation="repeatable_read", readonly=True) as session:
+        await session.rows(sql.plan_for_these_values)  # A day and a year want different plans.
+        return [await session.rows(query, since=since, limit=MAX_TOOLS) for query in queries]
 
 
 def _reflect(runs: int, looped_back: int, rounds: list[RoundStats]) -> ReflectStats:

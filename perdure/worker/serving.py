@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 import aiohttp
+from temporalio.runtime import Runtime
 from temporalio.worker import Worker
 from temporalio.workflow import NondeterminismError
 from yarl import URL
@@ -15,6 +16,7 @@ from yarl import URL
 from perdure.activities.drafts import Drafts
 from perdure.activities.embeddings import Embeddings
 from perdure.activities.model import Model, ModelError, Rejected
+from perdure.activities.planning import STAGE_TOOLS
 from perdure.activities.registry import Tool
 from perdure.activities.resources import Resources
 from perdure.activities.toolbox import open_toolbox
@@ -38,7 +40,7 @@ _GRACE = timedelta(minutes=2)
 
 @asynccontextmanager
 async def serve(
-    settings: Settings, stack: Stack, *, name: str | None = None
+    settings: Settings, stack: Stack, *, name: str | None = None, runtime: Runtime | None = None
 ) -> AsyncIterator[WorkerProfile]:
     """Work on the task queue while in this block. Leaving it lets the calls in flight finish."""
     name = name or new_name()
@@ -46,7 +48,7 @@ async def serve(
         database = await held.enter_async_context(
             open_database(stack.database_url, name=name, patient=True)
         )
-        workflows = Workflows(await connect(settings, stack))
+        workflows = Workflows(await connect(settings, stack, runtime))
         await workflows.check()
         model = await held.enter_async_context(Model(settings))
         tools = await held.enter_async_context(open_toolbox(settings, database))
@@ -106,6 +108,7 @@ async def _profile(settings: Settings, model: Model, tools: Mapping[str, Tool]) 
         provider=_without_credentials(settings.openai_base_url),
         prices=settings.model_prices,
         tools=[tool.info for tool in tools.values()],
+        stage_tools=[tool.info for stage in STAGE_TOOLS.values() for tool in stage.values()],
         webhook=bool(settings.webhook_url),
     )
 

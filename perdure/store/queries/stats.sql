@@ -45,11 +45,10 @@ CROSS JOIN LATERAL (
         FROM steps
         WHERE run = r.id AND step_number >= t.first_step AND step_number < t.first_step + t.steps
     ) s
-    WHERE t.run = r.id AND t.stage IN ('research', 'reflect') AND NOT t.inherited
+    WHERE t.run = r.id AND t.round IS NOT NULL AND NOT t.inherited
     GROUP BY t.round
 ) x
 WHERE r.created_at >= :since AND r.kind = 'research' AND r.completed_at IS NOT NULL
-    AND x.round IS NOT NULL
 GROUP BY 1 ORDER BY 1;
 
 -- name: loops
@@ -57,7 +56,7 @@ SELECT count(*) AS runs, count(*) FILTER (WHERE rounds > 1) AS looped_back
 FROM runs r
 WHERE created_at >= :since AND kind = 'research' AND completed_at IS NOT NULL
     AND EXISTS (
-        SELECT FROM turns WHERE run = r.id AND stage IN ('research', 'reflect') AND NOT inherited);
+        SELECT FROM turns WHERE run = r.id AND round IS NOT NULL AND NOT inherited);
 
 -- name: plan_for_these_values
 SET LOCAL plan_cache_mode = force_custom_plan;

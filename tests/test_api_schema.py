@@ -1,0 +1,46 @@
+import asyncio
+import os
+import re
+import sys
+
+from perdure.testing import call
+from tests.serving import serving
+
+EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "8")
+
+
+async def test_generated_requests_get_only_documented_responses(client, model, tmp_path):
+    model.respond(lambda request: "Done" if request.results else call("echo", text="a"))
+    # Left to itself it would invent ids, and so meet little but 404.
+    run = await client.run("Echo")
+    config = tmp_path / "schemathesis.toml"
+    config.write_text(
+        '[[operations]]\nexclude-operation-id = "delete_a_run"\n'
+        f'parameters = {{ "path.run_id" = "{run.run_id}" }}\n'
+    )
+    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
+    async with serving(client) as api:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "schemathesis.cli", "--config-file", config, "run"),
+            str(api.base_url.join("/openapi.json")),
+            *("--checks", checks, "--phases", "examples,fuzzing", "--max-examples", EXAMPLES),
+            *("--seed", "1", "--suppress-health-check", "all", "--generation-database", "none"),
+            cwd=tmp_path,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        report = (await process.communicate())[0].decode()
+    print(report)
+    assert process.returncode == 0
+
+
+async def test_the_reference_shows_every_route_and_loads_nothing_from_elsewhere(connect):
+    async with serving(await connect(worker=False)) as api:
+        page, schema = (await api.get("/docs")).text, (await api.get("/openapi.json")).json()
+    for path, operations in schema["paths"].items():
+        assert path in page
+        assert all(operation["description"] for operation in operations.values())
+    assert "<script" not in page
+    links = set(re.findall(r'(?:href|src)="([^"]*)"', page))
+    anchors = {f"#{name}" for name in re.findall(r'id="([^"]*)"', page)}
+    assert links - anchors == {"/", "/docs.css", "/openapi.json", "data:,"}
