@@ -6,7 +6,7 @@ defines `open_tools(settings, database)`, an async context manager that yields m
 
 import sys
 import traceback
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
@@ -27,7 +27,9 @@ _SHADOWED = "perdure_tool_"
 
 
 @asynccontextmanager
-async def open_toolbox(settings: Settings, database: Database) -> AsyncIterator[Mapping[str, Tool]]:
+async def open_toolbox(
+    settings: Settings, database: Database, given: Iterable[Callable[..., Any]] = ()
+) -> AsyncIterator[Mapping[str, Tool]]:
     """Every tool of this worker, by name. A mistake in a tool file raises `Misconfigured`."""
     tools: dict[str, Tool] = {}
     async with AsyncExitStack() as stack:
@@ -42,7 +44,7 @@ async def open_toolbox(settings: Settings, database: Database) -> AsyncIterator[
                     marked += await stack.enter_async_context(open_tools(settings, database))
             for function in marked:  # Once each, though one file may import another's tool.
                 functions.setdefault(function, origins.get(getmodule(function) or module, origin))
-        for function, origin in functions.items():
+        for function, origin in (functions | dict.fromkeys(given, "Client")).items():
             _add(tools, make_tool(function, origin))
         if settings.mcp_config:
             from perdure.activities.mcp_client import open_mcp_tools  # The SDK is slow to import.

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -54,8 +54,10 @@ class Client:
 
     Args:
         settings: By default, those of the environment and `.env`.
+        tools: Functions marked with `@register_tool`, for a program that is its own worker. Its
+            worker starts with the client, and takes up the runs that a crash left open.
         worker: Whether to work on runs in this process while no other worker does. By default,
-            yes on the embedded servers and no on your own.
+            yes with `tools` or on the embedded servers, and otherwise no.
         read_only: Do without the embedded Temporal server, which reading does not need.
     """
 
@@ -66,12 +68,14 @@ class Client:
         self,
         settings: Settings | None = None,
         *,
+        tools: Sequence[Callable[..., Any]] = (),
         worker: bool | None = None,
         read_only: bool = False,
     ) -> None:
         self.settings = settings or Settings.load()
         self.standby: Standby | None = None
-        self._brings_worker = worker
+        self._tools = tools
+        self._brings_worker = True if tools and worker is None else worker
         self._read_only = read_only
         self._connected: Workflows | None = None
         self._connecting = asyncio.Lock()
@@ -84,6 +88,9 @@ class Client:
             self._runs, self._feed = Runs(self.database), Feed(self.database)
             self._workers = Workers(self.database, self.settings.task_queue)
             held.callback(self._feed.close)
+            self._held = held
+            if self._tools:
+                await self._ensure_worker()
             self._held = held.pop_all()
         return self
 
@@ -294,7 +301,7 @@ class Client:
         wanted = self.stack.embedded if self._brings_worker is None else self._brings_worker
         if wanted and not self._read_only:
             if not self.standby:
-                self.standby = Standby(self.settings, self.stack, self._workers)
+                self.standby = Standby(self.settings, self.stack, self._workers, self._tools)
                 self._held.push_async_callback(self.standby.close)
             await self.standby.ready()
 

@@ -1,7 +1,8 @@
 """A client on throwaway servers that can reach no real model, search engine or stored run."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -24,20 +25,33 @@ class _GivenOnly(Settings):
         return (sources["init_settings"],)
 
 
+class _Cache(BaseSettings):
+    """The one setting that is the user's, read alone so that a mistake in another does no harm."""
+
+    model_config = Settings.model_config
+    cache: Path | None = None
+
+
 def scripted_settings(model: ScriptedModel | None, web: ScriptedWeb, **settings: Any) -> Settings:
     ours = {"openai_base_url": model and model.url, "embedding_model": "none", **web.settings}
-    return _GivenOnly.load(**{"cache": Settings.load().cache, **ours, **settings})
+    return _GivenOnly.load(**_Cache().model_dump(exclude_none=True) | ours | settings)
 
 
 @asynccontextmanager
 async def scripted_client(
-    model: ScriptedModel | None, web: ScriptedWeb | None = None, **settings: Any
+    model: ScriptedModel | None,
+    web: ScriptedWeb | None = None,
+    *,
+    tools: Sequence[Callable[..., Any]] | str | Path = (),
+    **settings: Any,
 ) -> AsyncIterator[Client]:
-    """A `Client` with a worker. Keywords are `Settings`, as in `tools="my_tools"`."""
+    """A `Client` with a worker. `tools` is functions or a folder; other keywords are `Settings`."""
+    if isinstance(tools, str | Path):
+        settings["tools"], tools = tools, ()
     async with AsyncExitStack() as held:
         web = web or await held.enter_async_context(ScriptedWeb())
         home = held.enter_context(TemporaryDirectory(prefix="perdure-"))
         throwaway = {"home": home, "temporal_port": free_port(), **settings}
         yield await held.enter_async_context(
-            Client(scripted_settings(model, web, **throwaway), worker=True)
+            Client(scripted_settings(model, web, **throwaway), tools=tools, worker=True)
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from typing import Any
@@ -40,7 +40,12 @@ _GRACE = timedelta(minutes=2)
 
 @asynccontextmanager
 async def serve(
-    settings: Settings, stack: Stack, *, name: str | None = None, runtime: Runtime | None = None
+    settings: Settings,
+    stack: Stack,
+    *,
+    name: str | None = None,
+    runtime: Runtime | None = None,
+    functions: Iterable[Callable[..., Any]] = (),
 ) -> AsyncIterator[WorkerProfile]:
     """Work on the task queue while in this block. Leaving it lets the calls in flight finish."""
     name = name or new_name()
@@ -51,7 +56,7 @@ async def serve(
         workflows = Workflows(await connect(settings, stack, runtime))
         await workflows.check()
         model = await held.enter_async_context(Model(settings))
-        tools = await held.enter_async_context(open_toolbox(settings, database))
+        tools = await held.enter_async_context(open_toolbox(settings, database, functions))
         profile = await _profile(settings, model, tools)
         drafts, workers = Drafts(settings, database), Workers(database, settings.task_queue)
         resources = Resources(

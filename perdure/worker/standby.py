@@ -1,10 +1,13 @@
 """A worker for a command or a script, which runs only while the task queue has no other."""
 
 import asyncio
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
+from perdure.contracts import WorkerProfile
 from perdure.embedded.stack import Stack
-from perdure.errors import Unavailable
+from perdure.errors import Misconfigured, Unavailable
 from perdure.settings import Settings
 from perdure.store.database import open_database
 from perdure.store.workers import Workers, new_name
@@ -13,8 +16,14 @@ _LOOK_EVERY = 0.5
 
 
 class Standby:
-    def __init__(self, settings: Settings, stack: Stack, workers: Workers) -> None:
-        self._settings, self._stack, self._workers = settings, stack, workers
+    def __init__(
+        self,
+        settings: Settings,
+        stack: Stack,
+        workers: Workers,
+        tools: Sequence[Callable[..., Any]] = (),
+    ) -> None:
+        self._settings, self._stack, self._workers, self._tools = settings, stack, workers, tools
         self._ready = asyncio.Event()
         self._leaving = asyncio.Event()
         # One task opens and closes the worker, as the libraries inside it require.
@@ -44,12 +53,28 @@ class Standby:
                 if not (live := await self._workers.live()):
                     await self._work_if_alone()
                 elif any(live.values()):
+                    self._check_tools(live.values())
                     self._ready.set()
             except Unavailable:
                 if not self._ready.is_set():
                     raise
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._leaving.wait(), _LOOK_EVERY)
+
+    def _check_tools(self, others: Iterable[WorkerProfile | None]) -> None:
+        """Runs go to any worker of their queue, so ours would meet one without our tools."""
+        if not self._tools or self._ready.is_set():
+            return
+        from perdure.activities.signatures import make_tool  # Slow to import.
+
+        ours = {make_tool(function, "Client").name for function in self._tools}
+        for profile in filter(None, others):
+            if missing := ours - {tool.name for tool in profile.tools}:
+                raise Misconfigured(
+                    f"A worker without the tool {min(missing)!r} is serving the task queue "
+                    f"{self._settings.task_queue!r}. Stop it, or give this program a "
+                    "PERDURE_TASK_QUEUE of its own."
+                )
 
     async def _work_if_alone(self) -> None:
         name = new_name()
@@ -60,7 +85,7 @@ class Standby:
             self.picked_up = await self._workers.running()
             from perdure.worker.serving import serve  # Slow to import.
 
-            async with serve(self._settings, self._stack, name=name):
+            async with serve(self._settings, self._stack, name=name, functions=self._tools):
                 self.working = True
                 self._ready.set()
                 await self._leaving.wait()
