@@ -136,6 +136,8 @@ async def _sandbox(settings: Settings) -> str:
         raise Misconfigured(
             f"print(6 * 7) gave {preview(output, 200)!r}. Leave code_execution out of --tools."
         )
+    if settings.sandbox == "monty":
+        return "Code runs in Monty, a subset of Python, as PERDURE_SANDBOX says."
     if isinstance(sandbox, Monty):
         raise _Degraded(
             "Code runs in Monty, a subset of Python. For all of Python, use a Linux host that "

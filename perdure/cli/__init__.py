@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from perdure import __version__
-from perdure.cli import controlling, documents, reading, replaying, serving, starting, upkeep
+from perdure.cli import controlling, documents, drill, reading, replaying, serving, starting, upkeep
 from perdure.cli.command import Exit, examples
 from perdure.cli.output import say
 from perdure.errors import PerdureError
@@ -27,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for family in (starting, reading, controlling, replaying, serving, upkeep):
+for family in (starting, reading, controlling, replaying, serving, drill, upkeep):
     app.add_typer(family.app)
 app.add_typer(documents.app, name="documents")
 

@@ -72,7 +72,7 @@ async def cancel(id: flags.RunId) -> None:
 
 @command(app, "perdure delete k3x9")
 async def delete(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The runs' ids.")],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help="The runs' ids.")],
 ) -> None:
     """Remove runs for good.
 

@@ -36,7 +36,7 @@ async def list_documents(
 
 @command(app, "perdure documents add handbook.pdf ./notes")
 async def add(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files and folders.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Files and folders.")],
     as_json: flags.AsJson = False,
 ) -> None:
     """Store files and print their ids, for --documents."""
@@ -55,7 +55,7 @@ async def add(
 
 @command(app, "perdure documents delete 3f9a0c1e7b2d4a6f8e5c9b01")
 async def delete(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The documents' ids.")],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help="The documents' ids.")],
 ) -> None:
     """Remove documents. A run keeps its copy of what it read."""
     from perdure.cli.session import reader

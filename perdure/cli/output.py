@@ -51,9 +51,10 @@ def emit_markdown(text: str) -> None:
         emit(text)
         return
     from markdown_it import MarkdownIt
-    from rich.markdown import Markdown
+    from rich.markdown import Heading, Markdown
     from rich.segment import Segment, Segments
 
+    Heading.LEVEL_ALIGN["h1"] = "left"
     # No links that hide their address, and no HTML, which rich would drop with its text.
     document = Markdown("", hyperlinks=False)
     parser = MarkdownIt(options_update={"html": False}).enable(["table", "strikethrough"])

@@ -1,9 +1,11 @@
 """A command's life as a process: its event loop and its signals."""
 
 import asyncio
+import math
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +23,7 @@ else:
     _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 _SIGNALLED = 128  # A shell reports a signal as this plus its number.
+_ECHO_SECONDS = 0.005  # `timeout` signals us and then our process group, and means it once.
 _on_signal: list[Callable[[signal.Signals], object]] = []
 
 
@@ -48,10 +51,15 @@ async def _interruptible(command: Coroutine[Any, Any, int | None]) -> int:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
     received: list[signal.Signals] = []
+    first_at = -math.inf
     _on_signal[:] = [lambda _: task.cancel()]
 
     # Not the loop's own handlers: a second signal must work while the loop is blocked or gone.
     def receive(number: int, _frame: object) -> None:
+        nonlocal first_at
+        if time.monotonic() - first_at < _ECHO_SECONDS:
+            return
+        first_at = time.monotonic()
         received.append(signal.Signals(number))
         if len(received) > 1 or loop.is_closed():
             restore_terminal()

@@ -1,7 +1,9 @@
 """A run's progress on stderr: a line for each step, and in a terminal what is under way."""
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from textwrap import wrap
 from typing import TYPE_CHECKING, Self
 
 from perdure.cli.describing import headline, moment, step_lines
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 _EARLIER_STEPS = 20
 _MOST_UNDER_WAY = 8
 _DRAFT_LINES = 8
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _OPEN = (StepStatus.RUNNING, StepStatus.WAITING)
 
 
@@ -67,7 +70,7 @@ class Progress:
     def paused(self) -> Iterator[None]:
         """Leave the terminal to a question. What happens meanwhile is printed afterwards."""
         self._stop_live()
-        self._held = held = []
+        self._held = held = list[Line]()
         try:
             yield
         finally:
@@ -77,6 +80,8 @@ class Progress:
 
     def _print(self, lines: Iterable[Line]) -> None:
         if self._held is None:
+            if self._live and self._live.is_started:
+                self._live.refresh()  # Or a step that has ended would show twice for a moment.
             print_lines(STDERR, lines)
         else:
             self._held.extend(lines)
@@ -84,9 +89,7 @@ class Progress:
     def _start_live(self) -> None:
         if STDERR.isatty():
             from rich.live import Live
-            from rich.spinner import Spinner
 
-            self._spinner = Spinner("dots", style="cyan")
             self._live = Live(
                 console=console(STDERR),
                 get_renderable=self._render,
@@ -111,8 +114,8 @@ class Progress:
         doing = "Running tools" if steps else "Writing" if drafts else "Thinking"
         if self._status.status is Status.WAITING:
             doing = _wait(self._status)
-        self._spinner.text = styled([(f"  {doing}", "dim")])
-        return Group(*map(styled, lines), self._spinner)
+        spinner = _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)]
+        return Group(*map(styled, [*lines, [(f"  {spinner} ", "cyan"), (doing, "dim")]]))
 
 
 def _wait(change: StatusChange) -> str:
@@ -121,8 +124,6 @@ def _wait(change: StatusChange) -> str:
 
 
 def _tail(text: str, count: int) -> list[str]:
-    from textwrap import wrap
-
     width = max(20, console(STDERR).width - 5)
     paragraphs = text.rsplit("\n", 2 * count)[-2 * count :]
     # Cut at a multiple of the width, so that the lines do not shift with every new word.

@@ -19,7 +19,7 @@ _AT_ONCE = 8
 
 @command(app, "perdure replay k3x9", "perdure replay --all")
 async def replay(
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id.")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="The run's id.")] = None,
     every: Annotated[
         bool, typer.Option("--all", help="Check every run, as before a deploy.")
     ] = False,

@@ -70,7 +70,7 @@ async def restore(file: Archive) -> None:
 )
 async def temporal(
     args: Annotated[
-        list[str] | None, typer.Argument(metavar="ARGS...", help="Passed on, --help included.")
+        list[str] | None, typer.Argument(metavar="ARGS", help="Passed on, --help included.")
     ] = None,
 ) -> int:
     """Run Temporal's own command line on this stack.

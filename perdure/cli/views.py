@@ -161,7 +161,7 @@ def _plain(prompt: Prompt) -> dict[str, object]:
     return {"messages": messages, "tools": prompt.tools}
 
 
-def _facts(**facts: str | None) -> None:
+def _facts(**facts: object) -> None:
     for name, fact in facts.items():
         if fact:
             emit(f"{name.replace('_', ' ').capitalize():<10}{fact}")
