@@ -1,4 +1,4 @@
-"""One attempt at a turn. If the journal has the turn, that record is the answer and nothing runs."""
+"""One attempt at a turn. If the journal has it, that record is the answer and nothing runs."""
 
 import time
 from collections.abc import Awaitable, Callable, Mapping

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import NoReturn
 
+from pydantic_core import from_json, to_json
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
@@ -16,6 +17,7 @@ from perdure.activities.budget import Budget
 from perdure.activities.model import Cut, ModelError, Overflow, Passing, RateLimited
 from perdure.activities.prompting import prompt
 from perdure.admission import unknown_price
+from perdure.conversation import Message, ToolCall
 from perdure.errors import PerdureError
 from perdure.protocol import Decision
 from perdure.store.journal import Call
@@ -103,7 +105,14 @@ class _Caller:
                 await self._adapt(error, transcript)
             else:
                 ms = round(1000 * (time.monotonic() - started))
+                reply = replace(reply, message=self._without_keys(reply.message))
                 return Call(model, transcript, reply, ms, self._calls, reservation)
+
+    def _without_keys(self, said: Message) -> Message:
+        redact = self._attempt.resources.settings.redact
+        calls = tuple(ToolCall(c.id, redact(c.name), redact(c.arguments)) for c in said.calls)
+        echo = said.echo and from_json(redact(to_json(said.echo).decode()))
+        return Message(said.role, redact(said.text), calls, echo=echo)
 
     async def _transcript(self, budget: Budget) -> Transcript:
         room = prompt_room(self._attempt, self._limit)

@@ -1,8 +1,9 @@
 """The stages of research that are not a plain turn: gathering without a model, and the report."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, zip_longest
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,12 +16,13 @@ from perdure.activities.prompting import fitted, prompt, section
 from perdure.contracts import Citation, StepStatus
 from perdure.conversation import Message, ToolSpec
 from perdure.evidence.digest import digest
-from perdure.evidence.passages import Passage, labelled
+from perdure.evidence.passages import LONGEST, labelled
+from perdure.evidence.prose import literal
 from perdure.evidence.ranking import fit
 from perdure.evidence.report import Doubt, Verdict, check_report
 from perdure.store.journal import Call, Entry, NewStep
 from perdure.store.notes import Notebook, read_notebook
-from perdure.text import literal, preview
+from perdure.text import preview
 from perdure.transcript import Brief, Transcript
 
 _EVIDENCE_A_QUESTION = 1_500  # Characters of passages that the writer sees beside each note.
@@ -108,7 +110,7 @@ async def verify(attempt: Attempt) -> Entry:
     call, skipped = None, attempt.turn.why
     if check.doubts and not skipped:
         try:
-            call = await _ask_about(attempt, check.doubts)
+            call = await _ask_about(attempt, check.doubts, {n: s.title for n, s in sources.items()})
         except ModelFailed as error:
             skipped = str(error)
         except Obstacle as obstacle:
@@ -117,32 +119,29 @@ async def verify(attempt: Attempt) -> Entry:
             skipped = "The budget is spent."
     notebook = await read_notebook(attempt.resources.database, attempt.turn.run)
     verdicts = _verdicts(call.reply.message) if call else []
-    report = await asyncio.to_thread(check.finish, verdicts)
+    report = await asyncio.to_thread(check.finish, verdicts, _unanswered(notebook))
     summary = report.summary
     if check.doubts and skipped:
         summary += f" The model was not asked about the doubtful ones. {skipped}"
-    result = {"answer": report.text + _unanswered(notebook), "citations": report.citations}
+    result = {"answer": report.text, "citations": report.citations}
     return Entry([NewStep(tool_result=summary, concludes=True)], call, result)
 
 
-async def _ask_about(attempt: Attempt, doubts: Sequence[Doubt]) -> Call:
+async def _ask_about(attempt: Attempt, doubts: Sequence[Doubt], titles: Mapping[int, str]) -> Call:
     def brief(characters: int) -> Brief:
         # When room is short, each doubt gets fewer passages, and then the last doubts go.
-        share = max(700, characters // len(doubts))
-        cases = (
-            section(f"Sentence {doubt.id}", doubt.sentence) + _quoted(fit(doubt.passages, share))
-            for doubt in doubts[: max(1, characters // share)]
-        )
-        return Brief(prompt("verify"), "".join(cases).strip(), [_GIVE_VERDICTS], must_call=True)
+        asked = doubts[: max(1, characters // LONGEST)]
+        likeliest_first = chain.from_iterable(zip_longest(*(doubt.passages for doubt in asked)))
+        passages = labelled(fit(filter(None, likeliest_first), characters), titles)
+        sentences = "".join(section(f"Sentence {doubt.id}", doubt.sentence) for doubt in asked)
+        user = sentences.lstrip() + section("Passages", passages)
+        return Brief(prompt("verify"), user, [_GIVE_VERDICTS], must_call=True)
 
     def compose(room: int) -> Transcript:
-        return Transcript(fitted(room, brief, 1_500 * len(doubts)))
+        longest = sum(len(passage.text) for doubt in doubts for passage in doubt.passages)
+        return Transcript(fitted(room, brief, max(longest, LONGEST * len(doubts))))
 
     return await call_model(attempt, compose, attempts=_VERIFY_ATTEMPTS)
-
-
-def _quoted(passages: Sequence[Passage]) -> str:
-    return "".join(f"\n> [{passage.source}] {preview(passage.text, 1_000)}" for passage in passages)
 
 
 def _verdicts(said: Message) -> list[Verdict]:
@@ -171,7 +170,7 @@ def _no_evidence(attempt: Attempt, notebook: Notebook) -> Entry:
 
 
 def _unanswered(notebook: Notebook) -> str:
-    return f"\n\n## Not answered\n\n{lines}" if (lines := _shortfalls(notebook)) else ""
+    return f"## Not answered\n\n{lines}" if (lines := _shortfalls(notebook)) else ""
 
 
 def _shortfalls(notebook: Notebook) -> str:

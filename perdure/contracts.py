@@ -138,7 +138,7 @@ class RunRequest(Input):
     output_schema: JsonObject | None = None
     """A JSON Schema for an agent's answer, which is validated into `output`."""
     tools: list[Name] | None = None
-    """The tools on offer. By default an agent has all, and research searches, reads and computes."""
+    """The tools on offer. By default: all, or for research those that search, read and code."""
     max_iter: Turns = 10
     """The most turns an agent takes before it must answer."""
     max_rounds: Rounds = 3
@@ -422,4 +422,6 @@ class WorkerProfile(Output):
     """The model's server, on which prices depend. None is OpenAI."""
     prices: dict[str, tuple[float, float]] = {}
     tools: list[ToolInfo]
+    stage_tools: list[ToolInfo] = []
+    """`plan` and `reflect`, which no request can offer but a person may edit."""
     webhook: bool = False

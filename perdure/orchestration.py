@@ -1,5 +1,6 @@
-"""Temporal, as clients and the sweeper use it: starting, waking, stopping and deleting workflows."""
+"""Temporal, as clients and the sweeper use it: to start, wake, stop and delete workflows."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -27,6 +28,7 @@ from perdure.text import literal, preview
 
 # How long a workflow task that died with its worker is waited for. Temporal's default is 10 s.
 _TASK_TIMEOUT = timedelta(seconds=5)
+_STARTS_AT_ONCE = 8  # A bigger burst would crowd out the work of the runs already started.
 RPC_TIMEOUT = timedelta(seconds=10)
 
 
@@ -48,21 +50,25 @@ async def connect(settings: Settings, stack: Stack, runtime: Runtime | None = No
 class Workflows:
     def __init__(self, temporal: Client) -> None:
         self.temporal = temporal
+        self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
 
     async def start(self, run: Head, *, replace: bool = False) -> None:
         """Start a run's workflow. One that is open under its id is kept, or else replaced."""
         policy = WorkflowIDConflictPolicy
-        with self.reaching():
-            await self.temporal.start_workflow(
-                run.kind.value,
-                run.request.model_dump(mode="json", exclude_defaults=True),
-                id=run.run_id,
-                task_queue=run.task_queue,
-                id_conflict_policy=policy.TERMINATE_EXISTING if replace else policy.USE_EXISTING,
-                task_timeout=_TASK_TIMEOUT,
-                static_summary=literal(preview(run.request.goal, 150)),
-                rpc_timeout=RPC_TIMEOUT,
-            )
+        async with self._starting:
+            with self.reaching():
+                await self.temporal.start_workflow(
+                    run.kind.value,
+                    run.request.model_dump(mode="json", exclude_defaults=True),
+                    id=run.run_id,
+                    task_queue=run.task_queue,
+                    id_conflict_policy=policy.TERMINATE_EXISTING
+                    if replace
+                    else policy.USE_EXISTING,
+                    task_timeout=_TASK_TIMEOUT,
+                    static_summary=literal(preview(run.request.goal, 150)),
+                    rpc_timeout=RPC_TIMEOUT,
+                )
 
     async def wake(self, run: Head, database: Database) -> None:
         """Tell a workflow that the journal has a decision for it, and note that it was told."""

@@ -11,7 +11,7 @@ from uuid import UUID
 from perdure.contracts import Kind, Stage, Status, StepStatus
 
 MAIN = "main"
-"""The thread whose length says how far a run has come: an agent's turns, or research's inquiries."""
+"""The thread that says how far a run has come: an agent's turns, or research's inquiries."""
 WAKE = "wake"
 """The signal that tells a workflow to look in the journal."""
 MODEL_FAILED = "ModelFailed"
@@ -60,7 +60,7 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Turn:
-    """A turn to take. If its key is in the journal, the record is returned and nothing is called."""
+    """A turn to take. If its key is in the journal, that record is returned instead."""
 
     run: UUID
     stage: Stage

@@ -17,8 +17,8 @@ from perdure.workflows import SANDBOX, WORKFLOWS
 async def replay_run(workflows: Workflows, run: Head) -> Replay:
     """Replay every execution of a run: its resumes, resets and continuations."""
     histories = []
-    for execution in run.executions or [None]:
-        handle = workflows.temporal.get_workflow_handle(run.run_id, run_id=execution)
+    for execution in run.executions or [""]:
+        handle = workflows.temporal.get_workflow_handle(run.run_id, run_id=execution or None)
         with workflows.reaching():
             histories.append(await handle.fetch_history(rpc_timeout=RPC_TIMEOUT))
     if not histories:

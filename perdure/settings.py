@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote
@@ -158,13 +159,10 @@ class Settings(BaseSettings):
 
     def redact(self, text: str) -> str:
         """Replace every key and password in a text with the name of its setting."""
-        for field, value in self:
+        for field, value in vars(self).items():
             if isinstance(value, SecretStr):
-                whole = value.get_secret_value()
-                passwords = ["".join(groups) for groups in _URL_PASSWORD.findall(whole)]
-                for secret in (whole, *passwords, *map(unquote, passwords)):
-                    if not _PLACEHOLDER.fullmatch(secret):
-                        text = text.replace(secret, f"<{self.variable(field)}>")
+                for secret in _secrets_in(value):
+                    text = text.replace(secret, f"<{self.variable(field)}>")
         return text
 
     @field_validator("fetch_allow", mode="before")
@@ -177,6 +175,15 @@ class Settings(BaseSettings):
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
 
+    @field_validator("webhook_secret")
+    @classmethod
+    def _can_sign(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret and not re.fullmatch(
+            r"(whsec_)?[A-Za-z0-9+/]{8,}={0,2}", secret.get_secret_value()
+        ):
+            raise ValueError("it must be base64, as from: echo whsec_$(openssl rand -base64 32)")
+        return secret
+
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
         if bool(self.database_url) != bool(self.temporal_address):
@@ -184,3 +191,12 @@ class Settings(BaseSettings):
         if self.webhook_url and not self.webhook_secret:
             raise ValueError("PERDURE_WEBHOOK_URL needs PERDURE_WEBHOOK_SECRET to sign with")
         return self
+
+
+@cache
+def _secrets_in(value: SecretStr) -> list[str]:
+    """The value itself, and the password in it if it is a URL."""
+    whole = value.get_secret_value().strip()
+    passwords = ["".join(groups) for groups in _URL_PASSWORD.findall(whole)]
+    secrets = dict.fromkeys([whole, *passwords, *map(unquote, passwords)])
+    return [secret for secret in secrets if not _PLACEHOLDER.fullmatch(secret)]

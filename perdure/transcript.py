@@ -54,6 +54,15 @@ class Result(NamedTuple):
     """Its first `LONGEST_RESULT` characters."""
     length: int | None
     finished: bool
+    edited_args: str | None
+
+    def shown(self, limit: int) -> str:
+        if not self.finished:
+            return _UNFINISHED
+        text = clip(self.text or "", limit, length=self.length)
+        if self.edited_args:
+            return f"A person changed the arguments to {clip(self.edited_args, limit)}.\n{text}"
+        return text
 
 
 @dataclass(frozen=True)
@@ -85,10 +94,7 @@ class Exchange:
         return self.messages if limit == LONGEST_RESULT else self._render(limit)
 
     def _render(self, limit: int) -> list[Message]:
-        texts = [
-            clip(result.text or "", limit, length=result.length) if result.finished else _UNFINISHED
-            for result in self.results
-        ]
+        texts = [result.shown(limit) for result in self.results]
         if not self.said.calls:  # Then a result can only be our objection to what it wrote.
             said = [self.said] if self.said.text else []
             return [*said, *(Message("user", text) for text in texts if text)]

@@ -14,6 +14,7 @@ from perdure.activities.mcp_client import open_mcp_tools
 from perdure.activities.registry import OutcomeUnknown
 from perdure.activities.toolbox import open_toolbox
 from perdure.errors import Misconfigured
+from perdure.testing import call as reply_with
 from tests import mcp_server
 
 SHOP = {"command": sys.executable, "args": [mcp_server.__file__], "start_timeout": 90}
@@ -140,3 +141,10 @@ async def test_a_wrong_config_stops_the_start(tmp_path, server, message):
     with pytest.raises(Misconfigured, match=message):
         async with open_mcp_tools(config(tmp_path, shop=server), taken=[]):
             pass
+
+
+async def test_a_run_calls_a_real_mcp_server(connect, model, tmp_path):
+    client = await connect(mcp_config=config(tmp_path, shop=SHOP))
+    model.script(reply_with("shop__add", a=2, b=3), "Five")
+    run = await client.run("Add")
+    assert (run.status, run.steps[0].tool_result) == ("completed", "5")

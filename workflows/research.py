@@ -11,7 +11,7 @@ from temporalio.exceptions import ApplicationError
 
 from perdure.contracts import Kind, Outcome, Stage, Status, StepStatus
 from perdure.protocol import MAIN, MODEL_FAILED, StepRef, Turn
-from perdure.workflows.run import UNREADABLE_INPUT, RunWorkflow, answer_in, describe
+from perdure.workflows.run import UNREADABLE_INPUT, OverBudget, RunWorkflow, answer_in, describe
 
 _TURNS_A_QUESTION = 3
 _TRIES = 2  # At a plan or a reflection that can be read.
@@ -98,10 +98,13 @@ class Research(RunWorkflow):
         endings = await asyncio.gather(*map(self._investigate, branches), return_exceptions=True)
         errors = [(b, error) for b, error in zip(branches, endings, strict=True) if error]
         for branch, error in errors:
-            if len(errors) == len(branches) or not _is_the_models(error):
+            if isinstance(error, OverBudget):  # Its siblings have given back what they reserved.
+                await self._investigate(replace(branch, siblings=1))
+            elif _is_the_models(error) and len(errors) < len(branches):
+                # Not under the failed turn's own key, so that a resume tries that turn again.
+                await self.take(replace(branch, number=0, why=describe(error)), "note_failure")
+            else:
                 raise error
-            # Not under the failed turn's own key, so that a resume tries that turn again.
-            await self.take(replace(branch, number=0, why=describe(error)), "note_failure")
 
     async def _investigate(self, branch: Turn) -> None:
         for number in range(1, _TURNS_A_QUESTION + 1):

@@ -117,7 +117,7 @@ class RunWorkflow:
         reason: str | None = None,
         error: str | None = None,
     ) -> Outcome | None:
-        """End the run. None if a person has spoken since the answer, so that there is more to do."""
+        """End the run. None if there is more to do, because a person has spoken since."""
         step = answer.number if answer else None
         ending = Ending(self.cursor.run, status, step, self.position, reason, error)
         return await self._execute("finish_run", ending, Outcome | None, status)  # type: ignore[arg-type]

@@ -5,6 +5,7 @@ import math
 from perdure.activities.model.draft import Draft
 from perdure.activities.model.errors import Overflow
 from perdure.conversation import Prompt
+from perdure.tokens import count_tokens
 
 _SMALLEST_WINDOW = 2048
 _NEAR = 8  # A cut prompt fills a window, or half of one, give or take the few tokens kept.
@@ -28,7 +29,8 @@ def check_whole(prompt: Prompt, draft: Draft) -> None:
         )
         truncated = dropped or (fills_window and prompt.tokens > 1.15 * read)
     else:
-        truncated = fills_window and prompt.tokens > 1.5 * read
+        # By the text alone, since servers differ most in what they count around each message.
+        truncated = fills_window and sum(count_tokens(m.text) for m in prompt.messages) > 1.5 * read
     if truncated:
         raise Overflow(
             f"The server read only {read:,} of the prompt's {prompt.tokens:,} or so tokens. "

@@ -2,10 +2,9 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import Any
-from urllib.request import getproxies
+from functools import cache
+from ssl import SSLContext
 
-import aiohttp
 from pydantic import BaseModel
 from yarl import URL
 
@@ -18,7 +17,6 @@ from perdure.text import preview
 
 RESULTS = 5
 MAX_QUERY = 400  # Tavily refuses more.
-_TAVILY = "https://api.tavily.com"
 _OR_GO_KEYLESS = "or unset it to search with DuckDuckGo."
 _BAD_KEY = f"Tavily refused the key. Mend TAVILY_API_KEY, {_OR_GO_KEYLESS}"
 _NO_CREDIT = f"Tavily's quota is spent. Add credit for TAVILY_API_KEY, {_OR_GO_KEYLESS}"
@@ -67,35 +65,48 @@ async def search(query: str, policy: Policy, settings: Settings, *, timeout: flo
 
 
 async def _tavily(query: str, policy: Policy, settings: Settings) -> list[_Result]:
-    # One POST needs no SDK. Tavily's hides Retry-After and loads certificates for each client.
+    import httpx
+    from tavily import AsyncTavilyClient
+
+    async def check(response: httpx.Response) -> None:
+        """Before the SDK sees it, since its own errors drop the status and `Retry-After`."""
+        if refusal := _TAVILY_REFUSALS.get(status := response.status_code):
+            raise ToolError(refusal)
+        if not response.is_success:
+            await response.aread()
+            detail = preview(settings.redact(response.text), 200)
+            raise failure(status, response.headers, f"Tavily answered HTTP {status}: {detail}")
+
     assert settings.tavily_api_key
-    address = f"{(settings.tavily_url or _TAVILY).rstrip('/')}/search"
-    headers = {"Authorization": f"Bearer {settings.tavily_api_key.get_secret_value().strip()}"}
-    payload: dict[str, Any] = {"query": query, "max_results": RESULTS}
-    payload["include_raw_content"] = "markdown"
-    if policy.include:
-        payload["include_domains"] = policy.include
-    if policy.exclude:
-        payload["exclude_domains"] = policy.exclude
-    proxy = None if settings.tavily_url else getproxies().get("https")
+    key = settings.tavily_api_key.get_secret_value().strip()
     try:
-        async with (
-            aiohttp.ClientSession(proxy=proxy) as session,
-            session.post(address, json=payload, headers=headers) as response,
-        ):
-            if refusal := _TAVILY_REFUSALS.get(response.status):
-                raise ToolError(refusal)
-            if not response.ok:
-                detail = preview(settings.redact(await response.text(errors="replace")), 200)
-                raise failure(response, f"Tavily answered HTTP {response.status}: {detail}")
-            # Not pydantic's own parser, which refuses a lone surrogate in a page's text.
-            return _Answer.model_validate(await response.json(content_type=None)).results
-    except aiohttp.InvalidURL:
-        raise ToolError(f"PERDURE_TAVILY_URL is no URL. Give one like {_TAVILY}.") from None
-    except aiohttp.ClientError as error:
+        async with httpx.AsyncClient(
+            verify=await asyncio.to_thread(_certificates), event_hooks={"response": [check]}
+        ) as http:
+            answer = await AsyncTavilyClient(
+                key, api_base_url=settings.tavily_url, client=http
+            ).search(
+                query,
+                max_results=RESULTS,
+                include_raw_content="markdown",
+                include_domains=policy.include or None,
+                exclude_domains=policy.exclude or None,
+            )
+        return _Answer.model_validate(answer).results
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol):
+        raise ToolError("PERDURE_TAVILY_URL is no URL. Give one with https://, or none.") from None
+    except httpx.TransportError as error:
         raise RetryTool(f"Cannot reach Tavily: {settings.redact(str(error))}") from None
-    except ValueError:
+    except (ValueError, AttributeError):
         raise RetryTool("Tavily's answer was not a list of results.") from None
+
+
+@cache
+def _certificates() -> SSLContext:
+    """Loaded once: it takes longer than the rest of a search."""
+    import httpx
+
+    return httpx.create_ssl_context()
 
 
 def _duckduckgo(query: str, policy: Policy, timeout: float) -> list[_Result]:

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import socket
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import aiohttp
@@ -45,7 +46,9 @@ async def fetch(url: URL, policy: Policy, *, timeout: float) -> Download:
     try:
         async with session, asyncio.timeout(timeout), session.get(url) as response:
             if response.status >= 300:
-                raise failure(response, f"{url} answered HTTP {response.status}.")
+                raise failure(
+                    response.status, response.headers, f"{url} answered HTTP {response.status}."
+                )
             media_type = response.content_type if "Content-Type" in response.headers else None
             return Download(response.url, await _body(response), media_type, _charset(response))
     except TimeoutError:
@@ -56,11 +59,11 @@ async def fetch(url: URL, policy: Policy, *, timeout: float) -> Download:
         raise guard.refusal or _fault(url, error) from None
 
 
-def failure(response: aiohttp.ClientResponse, message: str) -> ToolError:
+def failure(status: int, headers: Mapping[str, str], message: str) -> ToolError:
     """The error for an HTTP status: a retry if it should pass soon, after the wait it asks for."""
-    hint = response.headers.get("Retry-After", "")
+    hint = headers.get("Retry-After", "")
     wait = float(hint) if hint.isdecimal() else None
-    if response.status not in _PASSING:
+    if status not in _PASSING:
         return ToolError(message)
     if wait and wait > _LONGEST_WAIT:
         return ToolError(f"{message} It asks for a wait of {wait:,.0f} s.")

@@ -84,7 +84,7 @@ class Check:
     def doubts(self) -> list[Doubt]:
         return list(self._doubts.values())
 
-    def finish(self, verdicts: Iterable[Verdict] = ()) -> Report:
+    def finish(self, verdicts: Iterable[Verdict] = (), appendix: str = "") -> Report:
         """The final report. A doubt without a verdict that holds is marked in the text."""
         by_id = {verdict.id: verdict for verdict in verdicts}
         edits: dict[Sentence, str] = {}
@@ -99,7 +99,7 @@ class Check:
                 edits[sentence] = _cite(final.text, found)
                 citations += _citations(self._draft.claim(final), found)
         cited = sorted({citation.source for citation in citations})
-        parts = self._draft.write(edits), source_list(self._sources[n] for n in cited)
+        parts = self._draft.write(edits), appendix, source_list(self._sources[n] for n in cited)
         return Report("\n\n".join(filter(None, parts)), citations, counts)
 
     def _settle(

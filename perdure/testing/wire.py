@@ -80,7 +80,7 @@ class ChatAnswer(Answer):
 class ResponsesAnswer(Answer):
     def events(self) -> Iterator[Chunk]:
         response = self.document()
-        opening = response | {"status": "in_progress", "output": [], "usage": None}
+        opening: dict[str, Any] = response | {"status": "in_progress", "output": [], "usage": None}
         yield {"type": "response.created", "response": opening}
         for index, item in enumerate(response["output"]):
             empty: dict[str, Any] = {"content": []} if "content" in item else {"arguments": ""}

@@ -77,7 +77,7 @@ def _attended(settings: Settings) -> Iterator[None]:
         activity.heartbeat()
         timer = loop.call_later(HEARTBEAT_EVERY, beat)
 
-    timer = loop.call_later(HEARTBEAT_EVERY, beat)
+    timer: asyncio.TimerHandle = loop.call_later(HEARTBEAT_EVERY, beat)
     try:
         yield
     except ApplicationError:

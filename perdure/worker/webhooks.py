@@ -9,7 +9,6 @@ from uuid import UUID
 import aiohttp
 from standardwebhooks import Webhook
 
-from perdure.errors import Misconfigured
 from perdure.settings import Settings
 from perdure.store.database import Database
 from perdure.store.workers import sql
@@ -28,13 +27,7 @@ class Webhooks:
         self._task_queue = settings.task_queue
         self._database = database
         self._http = http
-        try:
-            self._signer = Webhook(settings.webhook_secret.get_secret_value())
-        except Exception:
-            raise Misconfigured(
-                "PERDURE_WEBHOOK_SECRET must be whsec_ and a base64 key. "
-                "Make one with: echo whsec_$(openssl rand -base64 32)"
-            ) from None
+        self._signer = Webhook(settings.webhook_secret.get_secret_value())
 
     async def deliver(self) -> None:
         """Send all that is due. A worker that dies meanwhile only loses its lease."""

@@ -575,7 +575,8 @@ BEGIN
         SELECT coalesce(json_agg(e ORDER BY number), '[]') FROM (
             SELECT t.number, t.model, t.text, t.calls, t.echo, t.recipe ->> 'brief' AS brief, (
                 SELECT json_agg(json_build_array(
-                    step_number, left(tool_result, _longest), length(tool_result), completed_at IS NOT NULL
+                    step_number, left(tool_result, _longest), length(tool_result),
+                    completed_at IS NOT NULL, CASE WHEN proposed_args IS NOT NULL THEN tool_args::text END
                 ) ORDER BY step_number)
                 FROM steps
                 WHERE run = _run AND step_number >= t.first_step AND step_number < t.first_step + t.steps

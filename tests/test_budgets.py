@@ -1,0 +1,108 @@
+import asyncio
+import random
+from itertools import count
+
+import pytest
+
+from perdure.testing import HangUp, call
+from tests.support import researcher, waiting
+
+PRICES = {"scripted": (2, 10)}
+
+
+def billed(requests):
+    """Tokens and dollars, as the model's server counted them."""
+    read = sum(request.input_tokens for request in requests)
+    written = sum(request.output_tokens for request in requests)
+    return read + written, (2 * read + 10 * written) / 1e6
+
+
+def tireless(request):
+    return call("echo", text="lorem ipsum ", times=60) if request.tools else "The best so far."
+
+
+@pytest.fixture
+async def client(connect):
+    return await connect(model_prices=PRICES, token_threshold=3_000)
+
+
+@pytest.fixture
+def workloads(web):
+    for n in range(5):
+        web.page(f"p{n}", " ".join(f"Topic {n} has fact {k} about tides." for k in range(150)))
+    numbers = count()
+    endless = researcher(
+        ["tides", "topic", "fact"], gaps=lambda: [f"tides {next(numbers)}" for _ in "abc"]
+    )
+    return {"agent": tireless, "research": endless}
+
+
+@pytest.mark.parametrize("kind", ["agent", "research"])
+@pytest.mark.parametrize("unit", ["max_tokens", "max_cost"])
+async def test_usage_never_passes_a_budget_and_there_is_always_an_answer(
+    client, model, workloads, kind, unit
+):
+    model.respond(workloads[kind])
+    seeded = random.Random(f"{kind} {unit}")
+    sizes = [int(10 ** seeded.uniform(low, low + 1)) for low in (1, 2, 3)]
+    for size in [*sizes, 40_000]:
+        model.requests.clear()
+        budget = size if unit == "max_tokens" else size * 2e-6
+        limits = {unit: budget, "max_iter": 1_000, "max_rounds": 10}
+        run = await client.run("Tides", kind=kind, memory=False, **limits)
+        used = billed(model.requests)[unit == "max_cost"]
+        assert (run.status, bool(run.final_answer)) == ("over_budget", True), run.error
+        assert used <= budget
+        assert (run.total_tokens, run.total_cost) == pytest.approx(billed(model.requests))
+    assert used > 0.75 * budget
+    assert not run.final_answer.startswith("No model")
+
+
+async def test_a_model_that_writes_without_end_is_capped(client, model):
+    model.respond(lambda _: "word " * 50_000)
+    run = await client.run("Ramble", max_tokens=5_000)
+    assert run.status == "over_budget"
+    assert 0 < billed(model.requests)[0] <= 5_000
+
+
+async def test_an_attempt_that_is_lost_is_charged_its_reservation(client, model):
+    model.respond(lambda _: ["word " * 300, HangUp()])
+    run = await client.run("Ramble", max_tokens=4_000)
+    assert run.status == "over_budget"
+    assert sum(request.tokens + request.max_output for request in model.requests) <= 4_000
+
+
+async def test_a_budget_counts_resumes(client, model):
+    model.respond(tireless)
+    run = await client.run("Go", max_tokens=4_000, max_iter=99)
+    await client.resume(run.run_id, max_tokens=9_000)
+    resumed = await client.wait(run.run_id)
+    assert resumed.step_count > run.step_count
+    assert resumed.total_tokens == billed(model.requests)[0] <= 9_000
+
+
+async def test_a_deadline_stops_a_tool_and_leaves_time_to_answer(client, model, ledger):
+    model.script(call("pay", amount=5), "So far")
+    ledger.hold()
+    run = await client.run("Pay", deadline=8, context=ledger.context)
+    assert (run.status, run.final_answer) == ("over_budget", "So far")
+    assert "deadline" in run.reason
+    assert "may or may not" in model.requests[1].results[0]
+    assert (await client.replay(run.run_id)).matches
+
+
+@pytest.mark.parametrize("kind", ["agent", "research"])
+async def test_a_deadline_holds_when_the_model_hangs(client, model, kind):
+    model.respond(lambda _: [asyncio.Event()])
+    run = await client.run("Wait", kind=kind, deadline=1)
+    assert run.status == "over_budget"
+    assert run.final_answer.startswith("No ")
+
+
+async def test_a_deadline_ends_a_wait_for_approval(client, model, ledger):
+    model.script(call("pay", amount=99), "Unpaid")
+    run = await client.start("Pay", deadline=4, context=ledger.context)
+    await waiting(client, run.run_id)
+    run = await client.wait(run.run_id)
+    assert (run.status, run.steps[0].status) == ("over_budget", "cancelled")
+    assert not ledger.calls("pay")
