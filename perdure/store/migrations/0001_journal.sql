@@ -44,6 +44,7 @@ CREATE TABLE runs (
 ) WITH (fillfactor = 80);
 CREATE INDEX ON runs (status, position);
 CREATE INDEX ON runs (kind, position);
+CREATE INDEX ON runs (created_at);
 CREATE INDEX ON runs (task_queue, position) WHERE completed_at IS NULL;
 CREATE INDEX ON runs (task_queue) WHERE completed_at IS NULL AND (unsignalled OR execution IS NULL);
 CREATE INDEX ON runs USING gin (goal gin_trgm_ops);
