@@ -1,0 +1,11 @@
+# By default the server looks for new tasks 20 times a second, which is most of a fast turn.
+history.transferProcessorMaxPollRPS:
+  - value: 1000
+# A worker may start an activity at once, without a round trip through the task queue.
+system.enableActivityEagerExecution:
+  - value: true
+# One server gains nothing from partitions, and a task may wait in one that nobody polls.
+matching.numTaskqueueReadPartitions:
+  - value: 1
+matching.numTaskqueueWritePartitions:
+  - value: 1
