@@ -80,7 +80,9 @@ def stored(name):
 
 
 def without_this_machine(fields):
-    return {k: v for k, v in fields.items() if k not in ("identity", "stackTrace", "taskQueue")}
+    if "normalName" in fields:  # A worker's own queue, which is named after its host.
+        return {"name": "sticky"}
+    return {k: v for k, v in fields.items() if k not in ("identity", "stackTrace")}
 
 
 async def record(scenario, client, model):
