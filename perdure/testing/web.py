@@ -54,12 +54,13 @@ class ScriptedWeb:
         self._routes: dict[str, Handler] = {}
         self._index: dict[str, tuple[Result, set[str]]] = {}
         self._script: deque[list[Result] | _Fault] = deque()
+        self._responder: Callable[[str], list[str | Result]] | None = None
 
     async def __aenter__(self) -> Self:
         app = web.Application()
         app.router.add_post("/search", self._tavily)
         app.router.add_get("/duckduckgo", self._duckduckgo)
-        app.router.add_get("/{path:.*}", self._visit)
+        app.router.add_route("*", "/{path:.*}", self._visit)
         self._runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
         )
@@ -122,6 +123,10 @@ class ScriptedWeb:
         """Queue the answer to one search: URLs or `Result`s, or nothing for no hits."""
         self._script.append([self._result(result) for result in results])
 
+    def respond(self, responder: Callable[[str], list[str | Result]]) -> None:
+        """Answer searches with a function of the query, whenever no answer is queued."""
+        self._responder = responder
+
     def fail(
         self, status: int, message: str = "", *, times: int = 1, retry_after: int | None = None
     ) -> None:
@@ -144,6 +149,8 @@ class ScriptedWeb:
         self.searches.append(query)
         if self._script:
             return self._script.popleft()
+        if self._responder:
+            return [self._result(result) for result in self._responder(query)]
         wanted = _words(query)
         pages = sorted(self._index.values(), key=lambda page: -len(page[1] & wanted))
         return [result for result, words in pages if words & wanted]
