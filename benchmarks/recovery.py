@@ -1,0 +1,110 @@
+"""Seconds from `kill -9` until a run goes on at a second worker: `python -m benchmarks.recovery`.
+
+Each repeat brings a run to one moment on the only worker, starts a second, and kills the first. The
+run has gone on when the model or the bank next hears from it.
+"""
+
+import argparse
+import asyncio
+import random
+import signal
+import statistics
+import time
+from collections.abc import Awaitable, Callable
+from itertools import count
+
+from temporalio.api.enums.v1 import PendingWorkflowTaskState
+from temporalio.client import Client
+
+from perdure.contracts import RunRequest
+from perdure.drill import script
+from perdure.drill.cluster import PATIENCE, Cluster, Victim, open_cluster
+from perdure.drill.world import Cue, World, open_world
+from perdure.worker.activities import HEARTBEAT_EVERY
+
+TARGET = 10
+Moment = Callable[[World, Cluster, RunRequest], Awaitable[Cue]]
+"""Brings a run to the moment of the kill, and gives the cue of its next call."""
+
+
+async def main(repeats: int) -> None:
+    moments: dict[str, Moment] = {
+        "in a model call": in_a_model_call,
+        "in a tool": in_a_tool,
+        "between them": between_them,
+    }
+    numbers = count(1)
+    async with open_world(lambda: 0.0) as world, open_cluster(world, workers=1) as cluster:
+        for name, moment in moments.items():
+            seconds = []
+            for _ in range(repeats):
+                request = script.agent(next(numbers), 1, world.bank)
+                async with asyncio.timeout(PATIENCE):
+                    seconds.append(await recovery(world, cluster, request, moment))
+            print(
+                f"{name}: median {statistics.median(seconds):.1f} s, worst {max(seconds):.1f} s, "
+                f"{repeats} kills (target: {TARGET} s)",
+                flush=True,
+            )
+
+
+async def recovery(world: World, cluster: Cluster, request: RunRequest, moment: Moment) -> float:
+    next_call = await moment(world, cluster, request)
+    cluster.kill(Victim.WORKER)
+    killed = time.monotonic()
+    if next_call.arrived.is_set():
+        raise SystemExit("The run went on before the kill, so there is nothing to measure.")
+    await next_call.arrived.wait()
+    seconds = time.monotonic() - killed
+    next_call.released.set()
+    await until_status(cluster, request, "completed")
+    return seconds
+
+
+async def in_a_model_call(world: World, cluster: Cluster, request: RunRequest) -> Cue:
+    await hold(cluster, request, world.hold_turn(request.run_id, 1))
+    return world.hold_turn(request.run_id, 1)
+
+
+async def in_a_tool(world: World, cluster: Cluster, request: RunRequest) -> Cue:
+    await hold(cluster, request, world.hold_payment(request.run_id, 1))
+    return world.hold_turn(request.run_id, 2)
+
+
+async def between_them(world: World, cluster: Cluster, request: RunRequest) -> Cue:
+    """A workflow task lasts milliseconds, so the worker is frozen until it has been handed one."""
+    temporal = await Client.connect(cluster.stack.temporal_address)
+    await start(cluster, request.model_copy(update={"approve": ["pay_invoice"]}))
+    await until_status(cluster, request, "waiting")
+    await cluster.revive(Victim.WORKER)
+    payment = world.hold_payment(request.run_id, 1)
+    cluster.workers[0].send_signal(signal.SIGSTOP)
+    approval = f"/api/runs/{request.run_id}/steps/1/approval"
+    (await cluster.http.post(approval, json={"approved": True})).raise_for_status()
+    workflow = temporal.get_workflow_handle(request.run_id)
+    started = PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED
+    while (await workflow.describe()).raw_description.pending_workflow_task.state != started:  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    return payment
+
+
+async def hold(cluster: Cluster, request: RunRequest, call: Cue) -> None:
+    await start(cluster, request)
+    await call.arrived.wait()
+    await cluster.revive(Victim.WORKER)
+    await asyncio.sleep(random.uniform(0, HEARTBEAT_EVERY))  # Anywhere between two heartbeats.
+
+
+async def start(cluster: Cluster, request: RunRequest) -> None:
+    (await cluster.http.post("/api/runs", json=request.model_dump(mode="json"))).raise_for_status()
+
+
+async def until_status(cluster: Cluster, request: RunRequest, status: str) -> None:
+    while (await cluster.http.get(f"/api/runs/{request.run_id}")).json()["status"] != status:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=5)
+    asyncio.run(main(parser.parse_args().repeats))

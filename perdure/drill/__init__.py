@@ -1,0 +1,1 @@
+"""The drill: real processes killed under real runs, and the damage counted from the outside."""
