@@ -23,7 +23,12 @@ export function answerSection(state, sources) {
   const name = run.kind === "research" ? "Report" : "Answer";
   const downloads = Object.entries(EXPORTS).map(([format, label]) => {
     const href = `/api${runPath(run.run_id)}/export?format=${format}`;
-    return h("a.button.quiet", { href, download: true, "aria-label": `Export as ${label}` }, icon("download"), label);
+    return h(
+      "a.button.quiet",
+      { href, download: true, "aria-label": `Export as ${label}` },
+      icon("download"),
+      label,
+    );
   });
   return [
     h(
@@ -54,7 +59,10 @@ function typeset(prose, html, run, sources) {
   // The report's headings go under the page's own two levels, and none is skipped.
   const headings = [...prose.querySelectorAll("h1, h2, h3, h4, h5, h6")];
   const ranks = [...new Set(headings.map(({ tagName }) => tagName))].sort();
-  for (const heading of headings) heading.ariaLevel = 3 + ranks.indexOf(heading.tagName);
+  for (const heading of headings) {
+    const level = Math.min(6, 3 + ranks.indexOf(heading.tagName));
+    heading.replaceWith(h(`h${level}.${heading.localName}`, ...heading.childNodes));
+  }
   for (const block of prose.querySelectorAll("pre, table")) block.tabIndex = 0;
   const titles = new Map(run.sources.map(({ n, title }) => [n, title]));
   for (const cite of prose.querySelectorAll("a.cite")) {
@@ -62,10 +70,26 @@ function typeset(prose, html, run, sources) {
     const citation = run.citations[cite.dataset.citation];
     const onclick = ({ currentTarget }) => sources.open(n, citation, currentTarget);
     const look = citation?.supported === false ? ".doubted" : "";
-    const attributes = { type: "button", title: titles.get(n), "aria-label": `Source ${n}`, onclick };
+    const attributes = {
+      type: "button",
+      title: titles.get(n),
+      "aria-label": `Source ${n}`,
+      onclick,
+    };
     cite.replaceWith(h(`button.cite${look}`, attributes, n));
   }
+  prose.querySelectorAll("mark.unsupported").forEach(setLabelApart);
   for (const list of prose.querySelectorAll("ul")) {
-    list.classList.toggle("sources", [...list.children].every((item) => item.firstChild?.matches?.(".cite")));
+    list.classList.toggle(
+      "sources",
+      [...list.children].every((item) => item.firstChild?.matches?.(".cite")),
+    );
+  }
+}
+
+function setLabelApart(mark) {
+  for (const node of [...mark.childNodes].filter(({ nodeType }) => nodeType === Node.TEXT_NODE)) {
+    const [before, ...rest] = node.data.split("[unsupported]");
+    node.replaceWith(before, ...rest.flatMap((text) => [h("small", "unsupported"), text]));
   }
 }

@@ -73,11 +73,17 @@ async function send(path, options) {
 function signIn() {
   return ask({
     title: "This server needs its token",
-    note: "Enter the value of PERDURE_API_TOKEN. This browser will not ask again.",
+    note: "Enter the value of PERDURE_API_TOKEN. This browser will stay signed in.",
     fields: field("API token", { name: "token", type: "password", required: true }),
     confirm: "Sign in",
     dismissible: false,
-    submit: ({ token }) =>
-      send("/session", { method: "POST", headers: { Authorization: `Bearer ${token.trim()}` } }),
+    async submit({ token }) {
+      const headers = { Authorization: `Bearer ${token.trim()}` };
+      await send("/session", { method: "POST", headers }).catch((error) => {
+        throw error.status === 401
+          ? new Error("That is not the token. Check it and try again.")
+          : error;
+      });
+    },
   });
 }

@@ -48,7 +48,11 @@ export class Card {
     Object.assign(this.element.dataset, { step: step.step_number, status: step.status });
     this.element.classList.toggle("note", step.stage === "research" && !step.tool_name);
     fill(this.#summary, headline(step));
-    if (step.status === "waiting") this.element.open = true;
+    this.setOpen(this.element.open || step.status === "waiting");
+  }
+
+  setOpen(open) {
+    this.element.open = open;
     this.#drawBody();
   }
 
@@ -62,7 +66,9 @@ export class Card {
     const step = this.step;
     const hadFocus = this.#body?.contains(document.activeElement);
     const outcome = h("div.part", step.tool_result !== null && resultOf(step));
-    const args = Object.entries(step.tool_args ?? {}).map(([name, value]) => part(name, argument(name, value)));
+    const args = Object.entries(step.tool_args ?? {}).map(([name, value]) =>
+      part(name, argument(name, value)),
+    );
     const prompt = h("div.stack.prompt");
     this.#body ??= this.element.appendChild(h("div.card-body.stack"));
     fill(
@@ -75,7 +81,13 @@ export class Card {
       h(
         "div.card-foot",
         h("p", facts(step).filter(Boolean).join(" · ")),
-        step.model && button("file", "Prompt", reporting(() => this.#togglePrompt(prompt)), ".quiet"),
+        step.model &&
+          button(
+            "file",
+            "Prompt",
+            reporting(() => this.#togglePrompt(prompt)),
+            ".quiet",
+          ),
         button("fork", "Fork here", () => forkDialog(this.state, step), ".quiet"),
       ),
       prompt,
@@ -111,7 +123,10 @@ export function titleOf(step) {
 
 function headline(step) {
   const attempt = Math.max(step.model_attempt, step.tool_attempt);
-  const figures = [step.tokens_used > 0 && `${compact(step.tokens_used)} tok`, duration(step.latency_ms)];
+  const figures = [
+    step.tokens_used > 0 && `${compact(step.tokens_used)} tok`,
+    duration(step.latency_ms),
+  ];
   return [
     h("span.card-icon", icon(TOOL_ICONS[step.tool_name] ?? iconOfStage(step))),
     h("span.card-title", titleOf(step)),
@@ -132,26 +147,32 @@ function iconOfStage({ stage, tool_name }) {
 function gist({ tool_name, tool_args, tool_result, text }) {
   if (!tool_name) return tool_result ?? text ?? "";
   const { questions, gaps } = tool_args ?? {};
-  if (tool_name === "plan" && Array.isArray(questions)) return count(questions.length, "sub-question");
-  if (tool_name === "reflect" && Array.isArray(gaps)) return gaps.length ? `${count(gaps.length, "gap")} to close` : "No gaps";
+  if (tool_name === "plan" && Array.isArray(questions))
+    return count(questions.length, "sub-question");
+  if (tool_name === "reflect" && Array.isArray(gaps))
+    return gaps.length ? `${count(gaps.length, "gap")} to close` : "No gaps";
   const args = Object.entries(tool_args ?? {});
   if (args.length === 1 && typeof args[0][1] === "string") return args[0][1];
   return args.map(([name, value]) => `${name}: ${JSON.stringify(value)}`).join(", ");
 }
 
 function history({ approval, model_attempt, tool_attempt }) {
-  const verdict = approval && `${approval.approved ? "Approved" : "Denied"}${approval.by ? ` by ${approval.by}` : ""}`;
+  const verdict =
+    approval &&
+    `${approval.approved ? "Approved" : "Denied"}${approval.by ? ` by ${approval.by}` : ""}`;
   return [
     verdict && (approval.reason ? `${verdict}: ${approval.reason}` : `${verdict}.`),
     model_attempt > 1 && `The model call took ${model_attempt} attempts, after a fault or a crash.`,
-    tool_attempt > 1 && `The tool took ${tool_attempt} attempts: it asked for a retry, or its worker died.`,
+    tool_attempt > 1 &&
+      `The tool took ${tool_attempt} attempts: it asked for a retry, or its worker died.`,
   ].filter(Boolean);
 }
 
 function facts(step) {
   return [
     step.model,
-    step.tokens_used > 0 && `${step.tokens_estimated ? "about " : ""}${whole(step.tokens_used)} tokens`,
+    step.tokens_used > 0 &&
+      `${step.tokens_estimated ? "about " : ""}${whole(step.tokens_used)} tokens`,
     step.cost > 0 && dollars(step.cost),
     step.model_ms > 0 && `${step.model ? "model" : "took"} ${duration(step.model_ms)}`,
     step.tool_ms > 0 && `tool ${duration(step.tool_ms)}`,

@@ -23,7 +23,13 @@ export function columns(items, format) {
 /** A bar for each `{label, share, text}`, coloured by its `status` if it has one. */
 export function meters(items) {
   const rows = items.map(({ label, share, text, status }) =>
-    h("li", { "data-status": status }, h("span", label), h("span.meter", { style: size(share) }), h("b", text)),
+    h(
+      "li",
+      { "data-status": status },
+      h("span", label),
+      h("span.meter", { style: size(share) }),
+      h("b", text),
+    ),
   );
   return h("ul.meters", rows);
 }

@@ -14,7 +14,10 @@ export const cancel = ({ run }) => post(`${runPath(run.run_id)}/cancel`);
 
 export function resumeDialog({ run }) {
   const { request } = run;
-  const max_iter = Math.min(10_000, request.max_iter + (run.status === "max_iter" ? MORE_TURNS : 0));
+  const max_iter = Math.min(
+    10_000,
+    request.max_iter + (run.status === "max_iter" ? MORE_TURNS : 0),
+  );
   return ask({
     title: "Resume this run",
     note: "It goes on from its last step, and no finished call is made again. Turns, tokens and dollars count the whole run.",
@@ -34,12 +37,21 @@ export function forkDialog({ run }, step) {
     title: `Fork at step ${step.step_number}`,
     note: `A new run keeps the ${unit} before this step's, at no cost, and decides afresh from there.`,
     fields: [
-      field("Message", { name: "message", rows: 2, placeholder: "What should it do differently? Optional" }),
+      field("Message", {
+        name: "message",
+        rows: 2,
+        placeholder: "What should it do differently? Optional",
+      }),
       limitFields(run.kind, run.request, run.model),
     ],
     confirm: "Fork",
     submit: (values) =>
-      fork(run, { run_id, at: step.step_number, message: values.message.trim() || null, ...limitsIn(values) }),
+      fork(run, {
+        run_id,
+        at: step.step_number,
+        message: values.message.trim() || null,
+        ...limitsIn(values),
+      }),
   });
 }
 
@@ -60,21 +72,33 @@ export function deleteDialog({ run }) {
   });
 }
 
-export function steerBox({ run }, redraw) {
-  return messageBox(`steer ${run.run_id}`, "Steer the run", "its next turn reads this", async (text) => {
-    run.unread_messages = (await post(`${runPath(run.run_id)}/messages`, { text })).unread_messages;
-    redraw();
-  });
+export function steerBox(state, redraw) {
+  const { run } = state;
+  return messageBox(
+    `steer ${run.run_id}`,
+    "Steer the run",
+    "its next turn reads this",
+    async (text) => {
+      state.learnInbox(await post(`${runPath(run.run_id)}/messages`, { text }));
+      redraw();
+    },
+  );
 }
 
 export function followUpBox({ run }) {
   const run_id = newRunId();
-  const hint = "a new run goes on from here";
-  return messageBox(`follow ${run.run_id}`, "Ask a follow-up", hint, (message) => fork(run, { run_id, message }));
+  const hint = "it starts a new run";
+  return messageBox(`follow ${run.run_id}`, "Ask a follow-up", hint, (message) =>
+    fork(run, { run_id, message }),
+  );
 }
 
 function messageBox(key, label, hint, send) {
-  const { box, write } = composerBox(key, { name: "text", "aria-label": label, placeholder: `${label}: ${hint}` });
+  const { box, write } = composerBox(key, {
+    name: "text",
+    "aria-label": label,
+    placeholder: `${label}: ${hint}`,
+  });
   const submit = async ({ text }) => {
     await send(text);
     write("");

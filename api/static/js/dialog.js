@@ -2,10 +2,10 @@
 
 import { h } from "./dom.js";
 
-export function field(label, attributes, hint) {
+export function field(label, { value, ...attributes }) {
   const input = h(attributes.rows ? "textarea" : "input", attributes);
-  if (attributes.rows) input.value = attributes.value ?? "";
-  return h("label.field", h("span", label), input, hint && h("small", hint));
+  input.value = value ?? "";
+  return h("label.field", h("span", label), input);
 }
 
 /** A form that is sent once at a time, and shows a refusal in its `.problem` element. */
@@ -43,7 +43,9 @@ export function ask({ title, note, fields, confirm, submit, danger, dismissible 
     dismissible && h("button.button", { type: "button", onclick: () => dialog.close() }, "Close"),
     h(`button.button.${danger ? "danger" : "primary"}`, confirm),
   );
-  dialog.append(form("", send, h("h2", title), h("p.muted", note), fields, h("p.problem"), buttons));
+  dialog.append(
+    form("", send, h("h2", title), h("p.muted", note), fields, h("p.problem"), buttons),
+  );
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
@@ -62,4 +64,5 @@ export function toast(message) {
 }
 
 /** An event handler whose failure is shown. */
-export const reporting = (action) => (event) => action(event).catch(({ message }) => toast(message));
+export const reporting = (action) => (event) =>
+  action(event).catch(({ message }) => toast(message));

@@ -20,7 +20,8 @@ function build(element, classes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (name === "style") restyle(element, value);
-    else if (value === "" || isShown(value)) element.setAttribute(name, value === true ? "" : value);
+    else if (value === "" || isShown(value))
+      element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...shown(children));
   return element;

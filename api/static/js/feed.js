@@ -67,7 +67,9 @@ export function follow(runId, after, { onEvent, onConnected, onGone }, leaving) 
     close();
     clearTimeout(timer);
   });
-  document.addEventListener("visibilitychange", () => (document.hidden ? close() : open()), { signal });
+  document.addEventListener("visibilitychange", () => (document.hidden ? close() : open()), {
+    signal,
+  });
   open();
   pollWhenQuiet();
 }

@@ -49,7 +49,12 @@ export function ago(time) {
 
 /** The start of a text, on one line. */
 export function preview(text, length = 160) {
-  const line = [...text.slice(0, length * 4).replace(/\s+/g, " ").trim()];
+  const line = [
+    ...text
+      .slice(0, length * 4)
+      .replace(/\s+/g, " ")
+      .trim(),
+  ];
   return line.length > length ? `${line.slice(0, length).join("")}…` : line.join("");
 }
 

@@ -25,10 +25,17 @@ export class Heading {
   constructor(state, { info, replay, reveal }) {
     Object.assign(this, { state, info, replay, reveal });
     const { goal, kind, parent_run_id: parent } = state.run;
-    const origin = parent && h("a.origin", { href: runPath(parent) }, icon("fork"), `Forked from ${parent}`);
+    const origin =
+      parent && h("a.origin", { href: runPath(parent) }, icon("fork"), `Forked from ${parent}`);
     this.element = h(
       "header.run-head",
-      h("div.run-bar", this.#status, h("span.kind", icon(kind), KINDS[kind]), origin, this.#actions),
+      h(
+        "div.run-bar",
+        this.#status,
+        h("span.kind", icon(kind), KINDS[kind]),
+        origin,
+        this.#actions,
+      ),
       h("h1", preview(goal, LONGEST_TITLE)),
       goal.length > LONGEST_TITLE &&
         h("details.options", h("summary", icon("chevron"), "The whole goal"), h("p.thought", goal)),
@@ -42,7 +49,8 @@ export class Heading {
     refill(this.#status, run.status, () => statusBadge(run.status));
     refill(this.#actions, isLive(run), () => this.#buttons());
     refill(this.notices, [run.status, run.reason, run.waiting_until, awaited, connected], () => [
-      !connected && notice("warn", "Reconnecting…", "The run does not need this page. Nothing will be missed."),
+      !connected &&
+        notice("warn", "Reconnecting…", "The run does not need this page. Nothing will be missed."),
       this.#situation(awaited),
     ]);
     const facts = this.#measures();
@@ -70,7 +78,11 @@ export class Heading {
     temporal?.classList.add("button", "quiet");
     return [
       isLive(state.run)
-        ? button("stop", "Cancel", reporting(() => cancel(state)))
+        ? button(
+            "stop",
+            "Cancel",
+            reporting(() => cancel(state)),
+          )
         : state.steps.length > 0 && button("play", "Replay", this.replay, ".quiet"),
       temporal,
       iconButton("trash", "Delete", () => deleteDialog(state)),
@@ -84,11 +96,19 @@ export class Heading {
       return notice(...STOPS[status], error ?? reason ?? "Its steps are kept.", resume);
     }
     if (awaited) {
-      return notice("warn", "Waiting for you", reason, button(null, "Review", () => this.reveal(awaited)));
+      return notice(
+        "warn",
+        "Waiting for you",
+        reason,
+        button(null, "Review", () => this.reveal(awaited)),
+      );
     }
-    if (until) return notice("info", `Waiting until ${new Date(until).toLocaleTimeString()}`, reason);
+    if (until)
+      return notice("info", `Waiting until ${new Date(until).toLocaleTimeString()}`, reason);
     if (reason) return notice("info", reason);
     const stranded = status === "running" && !this.info.worker && !this.state.steps.length;
-    return stranded && notice("info", "Waiting for a worker", "It will begin as soon as one is running.");
+    return (
+      stranded && notice("info", "Waiting for a worker", "It will begin as soon as one is running.")
+    );
   }
 }

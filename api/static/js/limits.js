@@ -14,7 +14,9 @@ const LIMITS = {
 export function limitFields(kind, values, defaultModel) {
   const numbers = Object.entries(LIMITS)
     .filter(([, [, , only = kind]]) => only === kind)
-    .map(([name, [label, range]]) => field(label, { name, type: "number", value: values[name], ...range }));
+    .map(([name, [label, range]]) =>
+      field(label, { name, type: "number", value: values[name], ...range }),
+    );
   const model = { name: "model", value: values.model, placeholder: defaultModel ?? "Default" };
   return h("div.limits", numbers, field("Model", model));
 }

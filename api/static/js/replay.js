@@ -46,7 +46,15 @@ export function replayBar(state, redraw, signal) {
   });
   signal.addEventListener("abort", stop);
   const closer = iconButton("close", "Leave the replay", close);
-  const bar = h("div.replay", { role: "group", "aria-label": "Replay" }, play, pause, scrubber, position, closer);
+  const bar = h(
+    "div.replay",
+    { role: "group", "aria-label": "Replay" },
+    play,
+    pause,
+    scrubber,
+    position,
+    closer,
+  );
   start();
   return bar;
 }

@@ -17,7 +17,10 @@ import { drawTimeline } from "./timeline.js";
 import { Trace } from "./trace.js";
 
 export async function runView(id, signal) {
-  const [run, info] = await Promise.all([get(runPath(id), { clip: CLIP }, signal), get("/info", {}, signal)]);
+  const [run, info] = await Promise.all([
+    get(runPath(id), { clip: CLIP }, signal),
+    get("/info", {}, signal),
+  ]);
   document.title = `${preview(run.goal, 60)} · Perdure`;
   return new RunView(new RunState(run), info, signal).element;
 }
@@ -28,6 +31,7 @@ class RunView {
   #answer = h("div.stack");
   #dock = h("div.dock");
   #connected = true;
+  #live;
   #cursor;
   #redraw = perFrame(() => this.#drawInPlace());
 
@@ -38,8 +42,21 @@ class RunView {
     this.reveal = (number) => this.trace.reveal(number);
     this.heading = new Heading(state, { info, reveal: this.reveal, replay: () => this.#replay() });
     this.sources = new SourcePanel(run.run_id, signal);
-    const overview = h("section.overview", { "aria-label": "Overview" }, run.kind === "research" && this.#stages, this.#timeline);
-    const page = h("div.page", this.heading.element, this.heading.notices, overview, this.#answer, this.trace.element, this.#dock);
+    const overview = h(
+      "section.overview",
+      { "aria-label": "Overview" },
+      run.kind === "research" && this.#stages,
+      this.#timeline,
+    );
+    const page = h(
+      "div.page",
+      this.heading.element,
+      this.heading.notices,
+      overview,
+      this.#answer,
+      this.trace.element,
+      this.#dock,
+    );
     this.element = h("div.run", page, this.sources.element);
     this.#draw();
     if (isLive(run)) this.#follow();
@@ -84,15 +101,15 @@ class RunView {
     this.#dock.querySelector("button:not([hidden])").focus({ preventScroll: true });
   }
 
-  /** A reader who has scrolled to the end stays there, and is taken to the answer when it comes. */
+  /** A reader at the end of a live run stays there, and is taken up to its outcome when it ends. */
   #drawInPlace() {
     if (this.signal.aborted) return;
     const root = document.documentElement;
-    const following = scrollY > 0 && scrollY + innerHeight > root.scrollHeight - 40 && this.state.cursor === null;
-    const hadAnswer = this.#answer.hasChildNodes();
+    const height = root.scrollHeight;
+    const following = this.#live && scrollY + innerHeight > height - 40;
     this.#draw();
-    if (following && isLive(this.state.run)) scrollTo(0, root.scrollHeight);
-    else if (following && !hadAnswer) scrollTo(0, 0);
+    if (following && !this.#live) scrollTo(0, 0);
+    else if (following && root.scrollHeight > height) scrollTo(0, root.scrollHeight);
   }
 
   #draw() {
@@ -103,6 +120,7 @@ class RunView {
     if (run.kind === "research") drawStages(this.#stages, state);
     if (changed.length || cursor !== this.#cursor) drawTimeline(this.#timeline, state, this.reveal);
     this.#cursor = cursor;
+    this.#live = isLive(run);
     const answered = !isLive(run) && run.final_answer !== null;
     refill(this.#answer, answered, () => answered && answerSection(state, this.sources));
     this.#answer.hidden = this.heading.notices.hidden = cursor !== null;

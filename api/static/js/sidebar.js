@@ -16,7 +16,12 @@ export class Sidebar {
   #rows = new Map();
   #list = h("ul.history");
   #note = h("div.history-note", skeleton(4));
-  #search = h("input", { type: "search", name: "q", placeholder: "Search", "aria-label": "Search runs" });
+  #search = h("input", {
+    type: "search",
+    name: "q",
+    placeholder: "Search",
+    "aria-label": "Search runs",
+  });
   #filters = h(
     "form.filters",
     { role: "search", oninput: () => this.#show(1), onsubmit: (event) => event.preventDefault() },
@@ -86,7 +91,8 @@ export class Sidebar {
       const when = `${KINDS[run.kind]} · ${ago(run.created_at)}`;
       link.ariaCurrent = link.pathname === location.pathname ? "page" : null;
       refill(link.lastChild, [run.status, when], () => [statusBadge(run.status), h("span", when)]);
-      if (this.#list.children[index] !== item) this.#list.insertBefore(item, this.#list.children[index]);
+      if (this.#list.children[index] !== item)
+        this.#list.insertBefore(item, this.#list.children[index]);
     });
   }
 
@@ -105,6 +111,12 @@ function row(run) {
 }
 
 function choice(name, any, labels) {
-  const options = Object.entries({ "": any, ...labels }).map(([value, label]) => h("option", { value }, label));
-  return h("select", { name, "aria-label": `Filter by ${name}` }, options);
+  const options = Object.entries({ "": any, ...labels }).map(([value, label]) =>
+    h("option", { value }, label),
+  );
+  return h(
+    "div.choice",
+    h("select", { name, "aria-label": `Filter by ${name}` }, options),
+    icon("chevron"),
+  );
 }

@@ -22,7 +22,11 @@ export class SourcePanel {
     this.#opener = opener;
     opener.classList.add("open");
     const heading = h("div.source-name", h("small", `Source ${n}`));
-    const text = h("div.source-text", { tabindex: 0, role: "group", "aria-label": "Stored text" }, skeleton(8));
+    const text = h(
+      "div.source-text",
+      { tabindex: 0, role: "group", "aria-label": "Stored text" },
+      skeleton(8),
+    );
     const closer = iconButton("close", "Close the source", () => this.close());
     fill(this.element, h("div.source-head", heading, closer), citation && verdict(citation), text);
     this.element.hidden = false;
@@ -30,7 +34,11 @@ export class SourcePanel {
     opener.scrollIntoView({ block: "nearest" });
     try {
       const source = await get(`${runPath(this.runId)}/sources/${n}`);
-      const origin = h("p", external(source.url, site(source.url)), ` · stored ${moment(source.retrieved_at)}`);
+      const origin = h(
+        "p",
+        external(source.url, site(source.url)),
+        ` · stored ${moment(source.retrieved_at)}`,
+      );
       heading.append(h("h2", source.title || source.url), origin);
       quote(text, source.text, citation?.passage ?? "", AROUND);
     } catch ({ message }) {
@@ -59,7 +67,8 @@ function verdict({ supported, sentence, page }) {
 function quote(element, text, passage, around) {
   const [start, end] = locate(text, passage);
   const [from, to] = [Math.max(0, start - around), Math.min(text.length, end + around)];
-  const whole = () => button(null, "Show the whole source", () => quote(element, text, passage, Infinity));
+  const whole = () =>
+    button(null, "Show the whole source", () => quote(element, text, passage, Infinity));
   const mark = end > start && h("mark", text.slice(start, end));
   fill(
     element,

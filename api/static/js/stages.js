@@ -15,11 +15,16 @@ export const STAGES = {
   verify: "shield",
   persist: "save",
 };
-const SAID = { current: "in progress", done: "done", ahead: "not reached" };
+const SAID = { current: "in progress", done: "done", ahead: "not taken" };
 
 export function drawStages(element, state) {
   // A follow-up walks the stages again, from its own recall.
-  const steps = state.shown.slice(Math.max(0, state.shown.findLastIndex(({ stage }) => stage === "recall")));
+  const steps = state.shown.slice(
+    Math.max(
+      0,
+      state.shown.findLastIndex(({ stage }) => stage === "recall"),
+    ),
+  );
   const visited = new Set(steps.map(({ stage }) => stage));
   const rounds = steps.reduce((most, { round }) => Math.max(most, round ?? 0), 0);
   const replayed = state.cursor !== null && steps.at(-1)?.stage;
@@ -52,7 +57,9 @@ function stageNow(steps, { drafts, run }) {
   }
   if (last.stage === "research") {
     const asked = questionsSetBy(steps.findLast(({ stage }) => stage !== "research") ?? last);
-    const notes = steps.filter((step) => step.stage === "research" && step.round === last.round && !step.tool_name);
+    const notes = steps.filter(
+      (step) => step.stage === "research" && step.round === last.round && !step.tool_name,
+    );
     if (notes.length < asked.length) return "research";
     return last.round && last.round < run.request.max_rounds ? "reflect" : "synthesize";
   }

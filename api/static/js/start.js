@@ -44,7 +44,8 @@ export async function startView(signal) {
   let sent = {};
   async function start(values) {
     const request = { ...requestIn(values), documents: await uploads.ids() };
-    if (sent.text !== JSON.stringify(request)) sent = { text: JSON.stringify(request), id: newRunId() };
+    if (sent.text !== JSON.stringify(request))
+      sent = { text: JSON.stringify(request), id: newRunId() };
     const run = await post("/runs", { ...request, run_id: sent.id });
     write("");
     navigate(runPath(run.run_id));
@@ -70,7 +71,11 @@ export async function startView(signal) {
       "details.options",
       h("summary", icon("chevron"), "Limits and options"),
       limits,
-      field("Instructions", { name: "instructions", rows: 2, placeholder: "An audience, a length, a policy" }),
+      field("Instructions", {
+        name: "instructions",
+        rows: 2,
+        placeholder: "An audience, a length, a policy",
+      }),
       h("div.toggles", web, plan, memory),
     ),
   );
@@ -83,14 +88,19 @@ export async function startView(signal) {
   }
   choose(modelless ? "research" : "agent");
 
-  const examples = EXAMPLES.filter(([kind]) => !modelless || kind === "research").map(([kind, goal]) => {
-    const onclick = () => {
-      choose(kind);
-      write(goal);
-      box.focus();
-    };
-    return h("li", h("button", { type: "button", onclick }, h("small", icon(kind), KINDS[kind]), goal));
-  });
+  const examples = EXAMPLES.filter(([kind]) => !modelless || kind === "research").map(
+    ([kind, goal]) => {
+      const onclick = () => {
+        choose(kind);
+        write(goal);
+        box.focus();
+      };
+      return h(
+        "li",
+        h("button", { type: "button", onclick }, h("small", icon(kind), KINDS[kind]), goal),
+      );
+    },
+  );
   const page = h(
     "div.start",
     h("h1", "What should get done?"),
@@ -120,7 +130,13 @@ function requestIn(values) {
 function kindSwitch(modelless, choose) {
   const options = Object.entries(KINDS).map(([value, label]) => {
     const disabled = modelless && value === "agent";
-    const radio = h("input", { type: "radio", name: "kind", value, disabled, onchange: () => choose(value) });
+    const radio = h("input", {
+      type: "radio",
+      name: "kind",
+      value,
+      disabled,
+      onchange: () => choose(value),
+    });
     return h("label", radio, icon(value), label);
   });
   return h("div.switch", { role: "radiogroup", "aria-label": "Kind of run" }, options);
@@ -133,13 +149,22 @@ function toggle(name, label, checked) {
 function readiness({ worker, has_model, model_problem }) {
   const code = (text) => h("code", text);
   if (!worker) {
-    const remedy = ["A run that you start now will wait for one. Start it with ", code("perdure worker"), "."];
+    const remedy = [
+      "A run that you start now will wait for one. Start it with ",
+      code("perdure worker"),
+      ".",
+    ];
     return notice("warn", "No worker is running", remedy);
   }
   if (has_model) return model_problem && notice("warn", "There is no default model", model_problem);
   return notice("warn", "No model is configured", [
     "Research works now: it searches the web or your files and quotes the best passages. ",
-    ["For agents and written reports, set ", code("OPENAI_API_KEY"), ", or ", code("OPENAI_BASE_URL")],
+    [
+      "For agents and written reports, set ",
+      code("OPENAI_API_KEY"),
+      ", or ",
+      code("OPENAI_BASE_URL"),
+    ],
     " for a local or other provider, and restart.",
   ]);
 }

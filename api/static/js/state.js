@@ -35,10 +35,17 @@ export class RunState {
     if (event === "done") this.drafts.clear();
   }
 
+  /** Take the inbox from a run document, which events may have overtaken. */
+  learnInbox({ unread_messages, step_count }) {
+    this.run.unread_messages = unread_messages;
+    this.steps.slice(step_count).forEach((step) => this.#markRead(step));
+  }
+
   /** Tokens and dollars so far. The run's own totals also count attempts that failed. */
   get spent() {
     const { total_tokens, total_cost } = this.run;
-    if (!isLive(this.run) && this.cursor === null) return { tokens: total_tokens, cost: total_cost };
+    if (!isLive(this.run) && this.cursor === null)
+      return { tokens: total_tokens, cost: total_cost };
     const own = this.shown.filter((step) => !step.inherited);
     const priced = own.every((step) => step.cost !== null);
     return {
@@ -48,11 +55,13 @@ export class RunState {
   }
 
   #hear(step) {
-    if (step.step_number > this.steps.length) {
-      const unread = this.run.unread_messages;
-      for (const text of step.messages) if (unread[0] === text) unread.shift();
-    }
+    if (step.step_number > this.steps.length) this.#markRead(step);
     this.#put(step);
+  }
+
+  #markRead({ messages }) {
+    const unread = this.run.unread_messages;
+    for (const text of messages) if (unread[0] === text) unread.shift();
   }
 
   #put(step) {
@@ -69,9 +78,6 @@ export class RunState {
     this.drafts.set(turn, { stage, text: written.slice(0, offset).join("") + text });
   }
 }
-
-export const wasRetried = (step) =>
-  step.model_attempt > 1 || step.tool_attempt > 1 || step.status === "interrupted";
 
 /** The sub-questions that a finished `plan` or `reflect` step sets for the next round. */
 export function questionsSetBy(step) {

@@ -16,7 +16,12 @@ export async function statsView(signal) {
   const panels = h("div.stats");
   const load = async (days) => fill(panels, panelsOf(await get("/stats", { days }, signal)));
   const periods = PERIODS.map((days) => {
-    const radio = { type: "radio", name: "days", checked: days === 30, onchange: reporting(() => load(days)) };
+    const radio = {
+      type: "radio",
+      name: "days",
+      checked: days === 30,
+      onchange: reporting(() => load(days)),
+    };
     return h("label", h("input", radio), `${days} days`);
   });
   await load(30);
@@ -28,26 +33,66 @@ function panelsOf(stats) {
   const { runs, by_status, by_kind, unpriced_calls } = stats;
   if (!runs) {
     const start = h("a.button", { href: "/" }, "Start a run");
-    return panel(".wide.empty", `No runs in the last ${stats.days} days`, h("p.muted", "Their tokens, costs and outcomes will be charted here."), start);
+    return panel(
+      ".wide.empty",
+      `No runs in the last ${stats.days} days`,
+      h("p.muted", "Their tokens, costs and outcomes will be charted here."),
+      start,
+    );
   }
   const ended = runs - by_status.running - by_status.waiting;
-  const unpriced = unpriced_calls > 0 && `${count(unpriced_calls, "call")} of unknown price left out`;
-  const daily = (name) => stats.by_day.map((each) => ({ label: day(`${each.day}T12:00`), value: each[name] }));
-  const outcomes = Object.entries(by_status).map(([status, n]) => ({ status, label: STATUSES[status], share: n / runs, text: whole(n) }));
+  const unpriced =
+    unpriced_calls > 0 && `${count(unpriced_calls, "call")} of unknown price left out`;
+  const daily = (name) =>
+    stats.by_day.map((each) => ({ label: day(`${each.day}T12:00`), value: each[name] }));
+  const outcomes = Object.entries(by_status).map(([status, n]) => ({
+    status,
+    label: STATUSES[status],
+    share: n / runs,
+    text: whole(n),
+  }));
   return [
     h(
       "dl.tiles.wide",
-      tile("Runs", whole(runs), `${whole(by_kind.agent)} agent, ${whole(by_kind.research)} research`),
-      tile("Completed", ended ? percent(by_status.completed / ended) : NONE, `of ${whole(ended)} that ended`),
-      tile("Tokens", compact(stats.total_tokens), `${compact(Math.round(stats.total_tokens / runs))} a run`),
-      tile("Cost", unpriced && !stats.total_cost ? NONE : dollars(stats.total_cost), unpriced || `${dollars(stats.total_cost / runs)} a run`),
+      tile(
+        "Runs",
+        whole(runs),
+        `${whole(by_kind.agent)} agent, ${whole(by_kind.research)} research`,
+      ),
+      tile(
+        "Completed",
+        ended ? percent(by_status.completed / ended) : NONE,
+        `of ${whole(ended)} that ended`,
+      ),
+      tile(
+        "Tokens",
+        compact(stats.total_tokens),
+        `${compact(Math.round(stats.total_tokens / runs))} a run`,
+      ),
+      tile(
+        "Cost",
+        unpriced && !stats.total_cost ? NONE : dollars(stats.total_cost),
+        unpriced || `${dollars(stats.total_cost / runs)} a run`,
+      ),
     ),
     panel("", "Runs a day", columns(daily("runs"), whole)),
     panel("", "Tokens a day", columns(daily("tokens"), compact)),
     panel(".wide", "Does the reflect loop earn its cost?", reflection(stats.reflect)),
     panel("", "Outcomes", meters(outcomes)),
-    panel("", "Tools", listing("Tools", ["Tool", "Calls", "Failed", "Mean time"], stats.tools.map(toolRow))),
-    panel(".wide", "Models", listing("Models", ["Model", "Calls", "Tokens", "Cost", "Mean time"], stats.models.map(modelRow))),
+    panel(
+      "",
+      "Tools",
+      listing("Tools", ["Tool", "Calls", "Failed", "Mean time"], stats.tools.map(toolRow)),
+    ),
+    panel(
+      ".wide",
+      "Models",
+      listing(
+        "Models",
+        ["Model", "Calls", "Tokens", "Cost", "Mean time"],
+        stats.models.map(modelRow),
+      ),
+    ),
   ];
 }
 
@@ -59,8 +104,19 @@ function reflection(loop) {
     ["Tokens spent", loop.later_token_share],
     ["Time taken", loop.later_time_share],
     ["Cited sources found", loop.later_cited_share, "completed"],
-  ].map(([label, share, status]) => ({ label, share, status, text: share === null ? NONE : percent(share) }));
-  const rounds = loop.rounds.map((r) => [`Round ${r.round}`, whole(r.runs), compact(r.tokens), duration(r.total_ms), whole(r.cited_sources)]);
+  ].map(([label, share, status]) => ({
+    label,
+    share,
+    status,
+    text: share === null ? NONE : percent(share),
+  }));
+  const rounds = loop.rounds.map((r) => [
+    `Round ${r.round}`,
+    whole(r.runs),
+    compact(r.tokens),
+    duration(r.total_ms),
+    whole(r.cited_sources),
+  ]);
   return [
     h("p.finding", verdict(loop)),
     h("p.muted", rate, loop.runs < FEW_RUNS && " That is few to judge by."),
@@ -74,17 +130,27 @@ function reflection(loop) {
 
 function verdict({ later_cited_share: found, later_token_share: spent }) {
   if (!found) return "Later rounds found no source that a report went on to cite.";
-  const worth = found >= spent ? "Later rounds pull their weight" : "Later rounds cost more for what they find";
+  const worth =
+    found >= spent ? "Later rounds pull their weight" : "Later rounds cost more for what they find";
   return `${worth}: ${percent(found)} of the cited sources, for ${percent(spent)} of the tokens.`;
 }
 
 const mean = ({ total_ms, calls }) => duration(total_ms / calls);
 const toolRow = (tool) => [tool.name, whole(tool.calls), whole(tool.failures), mean(tool)];
-const modelRow = (m) => [m.model, whole(m.calls), compact(m.tokens), m.cost === null ? NONE : dollars(m.cost), mean(m)];
+const modelRow = (m) => [
+  m.model,
+  whole(m.calls),
+  compact(m.tokens),
+  m.cost === null ? NONE : dollars(m.cost),
+  mean(m),
+];
 
 const panel = (look, title, ...content) => h(`section.panel${look}`, h("h2", title), content);
-const tile = (name, value, note) => h("div.panel", h("dt", name), h("dd.figure", value), h("dd.muted", note));
+const tile = (name, value, note) =>
+  h("div.panel", h("dt", name), h("dd.figure", value), h("dd.muted", note));
 
 function listing(label, names, rows) {
-  return rows.length ? table({ columns: names, rows, note: null }, label) : h("p.muted", "None was called.");
+  return rows.length
+    ? table({ columns: names, rows, note: null }, label)
+    : h("p.muted", "None was called.");
 }

@@ -3,7 +3,6 @@
 import { titleOf } from "./card.js";
 import { fill, h, svg } from "./dom.js";
 import { compact, count, duration, sum, whole } from "./format.js";
-import { wasRetried } from "./state.js";
 
 const WIDTH = 1000;
 const HEIGHT = 100;
@@ -18,10 +17,10 @@ export function drawTimeline(element, state, reveal) {
   const shortened = place(spans);
   const shown = spans.filter(({ step }) => step.step_number <= (state.cursor ?? Infinity));
   const [model, tool] = ["model", "tool"].map((kind) => shown.filter((span) => span.kind === kind));
-  const retried = [...new Map(shown.map((span) => [span.step, span])).values()].filter(({ step }) => wasRetried(step));
+  const retried = shown.filter(wasRetried);
 
   const summary = [
-    retried.length > 0 && `${count(retried.length, "step")} outlived a fault or a crash.`,
+    retried.length > 0 && `◆ ${count(retried.length, "call")} outlived a fault or a crash.`,
     shortened > 0 && `${duration(shortened)} of waiting is left out.`,
   ];
   const resting = summary.filter(Boolean).join(" ") || "Point at a bar to see its step.";
@@ -38,9 +37,17 @@ export function drawTimeline(element, state, reveal) {
       onpointerleave: () => (caption.textContent = resting),
       onclick: (event) => reveal(nearest(event).step.step_number),
     };
-    const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" };
+    const frame = {
+      viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
+      preserveAspectRatio: "none",
+      "aria-hidden": "true",
+    };
     const picture = svg("svg", frame, svg("path", { d: shape }));
-    return [h("span", name), h(`div.track.${kind}`, pointing || {}, picture), h("span.track-total", total)];
+    return [
+      h("span", name),
+      h(`div.track.${kind}`, pointing || {}, picture),
+      h("span.track-total", total),
+    ];
   }
 
   const time = (items) => duration(sum(items, ({ start, end }) => end - start));
@@ -48,20 +55,37 @@ export function drawTimeline(element, state, reveal) {
   const allTokens = tokens(spans.filter(({ kind }) => kind === "model"));
   fill(
     element,
-    retried.length > 0 && h("div.marks", retried.slice(0, MOST_MARKS).map((span) => mark(span, reveal))),
+    retried.length > 0 &&
+      h(
+        "div.marks",
+        retried.slice(0, MOST_MARKS).map((span) => mark(span, reveal)),
+      ),
     allTokens > 0 && track("Model", "model", model, bars(model), time(model)),
-    track("Tools", "tool", tool, bars(tool), time(tool)),
-    allTokens > 0 && track("Tokens", "tokens", model, staircase(model, allTokens), compact(tokens(model))),
+    spans.some(({ kind }) => kind === "tool") &&
+      track("Tools", "tool", tool, bars(tool), time(tool)),
+    allTokens > 0 &&
+      track("Tokens", "tokens", model, slope(model, allTokens), compact(tokens(model))),
     caption,
   );
 }
 
 function spansOf(step) {
-  const span = (kind, time, ms) => ({ step, kind, start: Date.parse(time) - ms, end: Date.parse(time) });
+  const span = (kind, time, ms) => ({
+    step,
+    kind,
+    start: Date.parse(time) - ms,
+    end: Date.parse(time),
+  });
   return [
     step.model_ms > 0 && span(step.model ? "model" : "tool", step.timestamp, step.model_ms),
     step.tool_name && step.completed_at && span("tool", step.completed_at, step.tool_ms),
   ].filter(Boolean);
+}
+
+function wasRetried({ kind, step }) {
+  return kind === "model"
+    ? step.model_attempt > 1
+    : step.tool_attempt > 1 || step.status === "interrupted";
 }
 
 /** Give each span its `left` and `right`. A day's wait for approval must not flatten the rest. */
@@ -92,16 +116,20 @@ function bars(spans) {
     return row;
   });
   const pitch = HEIGHT / ends.length;
-  const bar = ({ left, right }, at) => `M${left} ${(rows[at] + 0.12) * pitch}H${right}v${pitch * 0.76}H${left}z`;
+  const bar = ({ left, right }, at) =>
+    `M${left} ${(rows[at] + 0.12) * pitch}H${right}v${pitch * 0.76}H${left}z`;
   return spans.map(bar).join("");
 }
 
-function staircase(spans, total) {
-  let spent = 0;
-  const stairs = spans
-    .toSorted((a, b) => a.right - b.right)
-    .map(({ right, step }) => `H${right}V${HEIGHT * (1 - (spent += step.tokens_used) / total)}`);
-  return `M0 ${HEIGHT}${stairs.join("")}H${WIDTH}V${HEIGHT}z`;
+/** The running total of tokens, which rises during each model call. */
+function slope(spans, total) {
+  let [path, reached, spent] = [`M0 ${HEIGHT}`, 0, 0];
+  for (const { left, right, step } of spans.toSorted((a, b) => a.right - b.right)) {
+    spent += step.tokens_used;
+    path += `H${Math.max(left, reached)}L${right} ${HEIGHT * (1 - spent / total)}`;
+    reached = right;
+  }
+  return `${path}V${HEIGHT}z`;
 }
 
 function describe({ step, kind, start, end }) {
@@ -112,5 +140,10 @@ function describe({ step, kind, start, end }) {
 function mark({ step, left }, reveal) {
   const label = `Step ${step.step_number} outlived a fault or a crash`;
   const style = { left: `${(100 * left) / WIDTH}%` };
-  return h("button.mark", { title: label, "aria-label": label, style, onclick: () => reveal(step.step_number) });
+  return h("button.mark", {
+    title: label,
+    "aria-label": label,
+    style,
+    onclick: () => reveal(step.step_number),
+  });
 }

@@ -19,7 +19,13 @@ export class Trace {
   #sheets = h("div");
   #writing = h("div");
   #tail = h("div.stack.tail");
-  element = h("section.trace", h("h2.section-title", "Trace"), this.#sheets, this.#writing, this.#tail);
+  element = h(
+    "section.trace",
+    h("h2.section-title", "Trace"),
+    this.#sheets,
+    this.#writing,
+    this.#tail,
+  );
 
   constructor(state) {
     this.state = state;
@@ -34,8 +40,9 @@ export class Trace {
 
   /** Open a step and bring it into view. */
   reveal(number) {
-    const { element } = this.#cards.get(number);
-    element.open = true;
+    const card = this.#cards.get(number);
+    const { element } = card;
+    card.setOpen(true);
     element.scrollIntoView({ block: "center" });
     element.firstChild.focus({ preventScroll: true });
   }
@@ -46,14 +53,20 @@ export class Trace {
       const card = new Card(this.state);
       const lane = this.#lane(step.turn, number, step.question)?.steps;
       const thought = step.tool_name && step.text && h("p.thought", step.text);
-      for (const element of [...step.messages.map((text) => message(text)), thought, card.element]) {
+      for (const element of [
+        ...step.messages.map((text) => message(text)),
+        thought,
+        card.element,
+      ]) {
         if (element) this.#enter(element, number, lane);
       }
       this.#cards.set(number, card);
     }
     this.#cards.get(number).update(step);
     const round = `${step.turn.split("/")[0]}/round${(step.round ?? 0) + 1}`;
-    questionsSetBy(step).forEach((question, at) => this.#lane(`${round}/q${at + 1}/`, number, question));
+    questionsSetBy(step).forEach((question, at) =>
+      this.#lane(`${round}/q${at + 1}/`, number, question),
+    );
   }
 
   #enter(element, number, parent) {
@@ -118,10 +131,10 @@ export class Trace {
 
   #rewind(cursor) {
     const mark = (number, current) => {
-      const element = this.#cards.get(number)?.element;
-      element?.classList.toggle("current", current);
-      if (element) element.open = current;
-      return element;
+      const card = this.#cards.get(number);
+      card?.element.classList.toggle("current", current);
+      card?.setOpen(current);
+      return card?.element;
     };
     for (const [number, element] of this.#entrances) element.hidden = number > (cursor ?? Infinity);
     mark(this.#cursor, false);

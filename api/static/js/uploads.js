@@ -11,7 +11,12 @@ export class Uploads {
 
   constructor(suffixes, onchange) {
     this.onchange = onchange;
-    const picker = h("input", { type: "file", multiple: true, hidden: true, accept: suffixes.join() });
+    const picker = h("input", {
+      type: "file",
+      multiple: true,
+      hidden: true,
+      accept: suffixes.join(),
+    });
     picker.addEventListener("change", () => {
       this.#add(picker.files);
       picker.value = "";
@@ -26,7 +31,8 @@ export class Uploads {
   /** Waits for uploads in flight. A run never starts with a file silently left out. */
   async ids() {
     const documents = await Promise.all(this.#uploads.values());
-    if (documents.includes(null)) throw new Error("A file could not be read. Remove it, then start.");
+    if (documents.includes(null))
+      throw new Error("A file could not be read. Remove it, then start.");
     return [...new Set(documents.map(({ id }) => id))];
   }
 

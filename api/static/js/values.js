@@ -44,15 +44,26 @@ function code(text, language) {
 }
 
 export function argument(name, value) {
-  if (typeof value === "string") return name === "sql" || name === "code" ? code(value, name) : plain(value, name);
-  const isList = Array.isArray(value) && value.length && value.every((item) => typeof item === "string");
-  return isList ? h("ol.value", value.map((item) => h("li", item))) : json(value);
+  if (typeof value === "string")
+    return name === "sql" || name === "code" ? code(value, name) : plain(value, name);
+  const isList =
+    Array.isArray(value) && value.length && value.every((item) => typeof item === "string");
+  return isList
+    ? h(
+        "ol.value",
+        value.map((item) => h("li", item)),
+      )
+    : json(value);
 }
 
 export function result({ tool_name, tool_result: text }) {
   if (tool_name === "code_execution") return h("pre.value.code", scrolling("Output"), text);
   const value = structureIn(text);
-  if (Array.isArray(value?.columns) && Array.isArray(value.rows) && value.rows.every(Array.isArray)) {
+  if (
+    Array.isArray(value?.columns) &&
+    Array.isArray(value.rows) &&
+    value.rows.every(Array.isArray)
+  ) {
     return table(value);
   }
   return value ? json(value) : plain(text, "Result");
@@ -69,9 +80,11 @@ function structureIn(text) {
 const cellText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
 export function table({ columns, rows, note = count(rows.length, "row") }, label = "Result") {
-  const isFigure = (value) => value === null || /^[-$]?\d[\d.,]*( ?[a-zM%]{1,3})?$|^–$/.test(cellText(value));
+  const isFigure = (value) =>
+    value === null || /^[-$]?\d[\d.,]*( ?[a-zM%]{1,3})?$|^–$/.test(cellText(value));
   const looks = columns.map((_, at) => (rows.every((row) => isFigure(row[at])) ? ".figure" : ""));
-  const cell = (value, at) => h(`td${looks[at] ?? ""}${value === null ? ".muted" : ""}`, cellText(value));
+  const cell = (value, at) =>
+    h(`td${looks[at] ?? ""}${value === null ? ".muted" : ""}`, cellText(value));
   const head = columns.map((name, at) => h(`th${looks[at]}`, { scope: "col" }, cellText(name)));
   const body = rows.map((row) => h("tr", row.map(cell)));
   return [
