@@ -42,6 +42,16 @@ def to_html(
     return html
 
 
+def is_inert(markdown: str) -> bool:
+    """Whether even a viewer that allows HTML would fetch nothing and run nothing for this."""
+    return not any(
+        token.type in ("html_block", "html_inline", "image")
+        or (token.type == "link_open" and not is_web(str(token.attrs["href"])))
+        for block in _TRUSTING.parse(markdown)
+        for token in (block, *(block.children or ()))
+    )
+
+
 def _without_requests(tokens: list[Token]) -> Iterator[Token]:
     """An image becomes its description, and a link that is not to the web its label."""
     kept = True
@@ -101,22 +111,23 @@ class _Citer:
                 continue
             for at, part in enumerate(_MARKER.split(token.content)):
                 if at % 2 and (n := int(part)) in self._sources:
-                    found[n] = self._take(n, words, found.get(n))
+                    if n not in found:
+                        found[n] = self._take(n, words)
                     yield self._anchor(n, found[n])
                 else:
                     yield _text(f"[{part}]" if at % 2 else part)
         if unsupported:
             yield _html("</mark>")
 
-    def _take(self, source: int, words: str, default: int | None) -> int | None:
+    def _take(self, source: int, words: str) -> int | None:
         """The source's next citation that is of these words. A table's cell has only some."""
         pending = self._pending[source]
         for skipped, (index, claimed) in enumerate(islice(pending, _LOOK_AHEAD)):
-            if default is None and (words in claimed or claimed in words):
+            if words in claimed or claimed in words:
                 for _ in range(skipped + 1):
                     pending.popleft()
                 return index
-        return default
+        return None
 
     def _anchor(self, source: int, citation: int | None) -> Token:
         attributes = {"class": "cite", "data-source": str(source)}
@@ -154,3 +165,4 @@ class _Parser(MarkdownIt):
 
 
 _PARSER = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_TRUSTING = _Parser("commonmark").enable("table")

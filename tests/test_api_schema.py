@@ -6,7 +6,8 @@ import sys
 from perdure.testing import call
 from tests.serving import serving
 
-EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "8")
+# For a longer search: FUZZ="--max-examples 100 --seed 2" pytest -s tests/test_api_schema.py
+EFFORT = os.environ.get("FUZZ", "--max-examples 8 --seed 1 --phases examples,fuzzing").split()
 
 
 async def test_generated_requests_get_only_documented_responses(client, model, tmp_path):
@@ -23,8 +24,8 @@ async def test_generated_requests_get_only_documented_responses(client, model, t
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "schemathesis.cli", "--config-file", config, "run"),
             str(api.base_url.join("/openapi.json")),
-            *("--checks", checks, "--phases", "examples,fuzzing", "--max-examples", EXAMPLES),
-            *("--seed", "1", "--suppress-health-check", "all", "--generation-database", "none"),
+            *("--checks", checks, *EFFORT),
+            *("--suppress-health-check", "all", "--generation-database", "none"),
             cwd=tmp_path,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,

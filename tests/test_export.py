@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree, html
+from markdown_it import MarkdownIt
 from playwright.async_api import async_playwright
 
 from perdure.contracts import Run, SourceText
@@ -108,4 +109,14 @@ async def test_an_export_is_styled_and_asks_for_nothing(client, model, web, tmp_
         assert await page.inner_text(".goal") == run.goal
         assert await page.evaluate("getComputedStyle(document.body).maxWidth") != "none"
     assert (web.visits, complaints) == ([], [])
-    assert "<img" not in to_html(await client.export(run.run_id, "markdown"))
+
+
+@pytest.mark.parametrize("answer", [hostile("http://a.test"), "An open fence:\n\n```"])
+async def test_markdown_stays_inert_in_a_viewer_that_allows_html(client, model, answer):
+    model.script(call("echo", text=hostile("http://a.test")), answer)
+    run = await client.run(hostile("http://a.test"))
+
+    page = html.fromstring(MarkdownIt().render(await client.export(run.run_id, "markdown")))
+
+    assert not page.xpath("//img | //script | //a")
+    assert answer in page.text_content()

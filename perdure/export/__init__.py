@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from perdure.contracts import Kind, Run, Status
 from perdure.errors import Invalid
 from perdure.evidence.prose import is_web
-from perdure.markdown import to_html
+from perdure.markdown import is_inert, to_html
 from perdure.text import clip, literal, preview
 
 Format = Literal["markdown", "json", "html"]
@@ -43,15 +43,11 @@ def export(run: Run, format: str) -> str:
         raise Invalid(f"There is no format {format!r:.40}. Choose from {', '.join(FILE_TYPES)}.")
     if format == "json":
         return run.model_dump_json(indent=2) + "\n"
-    return _TEMPLATES.get_template(f"run{FILE_TYPES[format].suffix}").render(
-        run=run,
-        notice=_notice(run),
-        facts=_facts(run),
-        sources={source.n: source for source in run.sources},
-        steps=run.steps if run.kind is Kind.AGENT else [],
-        style=_STYLE,
-        policy=POLICY,
-    )
+    if format == "html":
+        return _render("run.html", run, answer_html(run, linked=True))
+    # Markdown is shown by other people's viewers. An answer that would act there goes in as code.
+    markdown = _render("run.md", run, _answer(run))
+    return markdown if is_inert(markdown) else _render("run.md", run, _fenced(_answer(run)))
 
 
 def filename(run_id: str, format: Format) -> str:
@@ -60,10 +56,25 @@ def filename(run_id: str, format: Format) -> str:
 
 
 def answer_html(run: Run, *, linked: bool = False) -> str:
-    if run.output is not None:
-        return to_html(_fenced(_json(run.output), "json"))
     numbers = [source.n for source in run.sources]
-    return to_html(run.final_answer or "", numbers, run.citations, linked=linked)
+    return to_html(_answer(run), numbers, run.citations, linked=linked)
+
+
+def _answer(run: Run) -> str:
+    return (run.final_answer or "") if run.output is None else _fenced(_json(run.output), "json")
+
+
+def _render(template: str, run: Run, answer: str) -> str:
+    return _TEMPLATES.get_template(template).render(
+        run=run,
+        answer=answer,
+        notice=_notice(run),
+        facts=_facts(run),
+        sources={source.n: source for source in run.sources},
+        steps=run.steps if run.kind is Kind.AGENT else [],
+        style=_STYLE,
+        policy=POLICY,
+    )
 
 
 def _notice(run: Run) -> str | None:
@@ -107,7 +118,6 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.tests["web"] = is_web
 _TEMPLATES.filters |= {
-    "answer_html": answer_html,
     "clip": lambda text: clip(text, _LONGEST_RESULT),
     "fenced": _fenced,
     "json": _json,
