@@ -12,7 +12,7 @@ from perdure.store.documents import DocumentPage
 router = APIRouter(prefix="/api/documents", tags=["Documents"])
 
 
-@router.post("", responses=documented(413))
+@router.post("", responses=documented(400, 413))
 async def upload_a_document(client: Perdure, file: UploadFile) -> Document:
     """Markdown, text, HTML, PDF, DOCX or CSV, up to 50 MB. Name its `id` in a run's `documents`.
 

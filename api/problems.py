@@ -12,6 +12,7 @@ from perdure.text import clean
 
 _STATUSES: dict[type[Exception], int] = {Invalid: 422, NotFound: 404, Conflict: 409}
 _MEANINGS = {
+    400: "The body is not valid multipart.",
     401: "A token is set, and the request does not carry it.",
     403: "The request's Host or Origin is foreign.",
     404: "There is no such run, step, source or document.",
