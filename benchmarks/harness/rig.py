@@ -3,6 +3,7 @@
 import asyncio
 import os
 import resource
+import signal
 import sys
 import tempfile
 import time
@@ -163,6 +164,8 @@ async def open_rig(*, servers: bool = True) -> AsyncIterator[Rig]:
     # A thousand calls in flight are a thousand sockets, here and in the processes that we start.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_000)), hard))
+    if task := asyncio.current_task():  # So that `kill` leaves no server or frozen process behind.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     async with AsyncExitStack() as held:
         folder = held.enter_context(tempfile.TemporaryDirectory(prefix="perdure-benchmark-"))
         http = aiohttp.ClientSession(

@@ -45,7 +45,7 @@ class Scenario:
 def scenarios(options: argparse.Namespace) -> dict[str, Scenario]:
     repeats = options.repeats
     # pydantic-ai on Temporal passes the limit on a history's size long before turn 200.
-    lasting = ("perdure", "langgraph", "langgraph-delta")
+    lasting = ("perdure", "dbos", "langgraph", "langgraph-delta")
     return {
         "latency": Scenario(options.turns, repeats=3 * repeats),  # Short, and so noisier.
         "throughput": Scenario(options.turns_each, runs=options.runs, repeats=repeats),
