@@ -29,7 +29,8 @@ def name():
 async def test_a_pipe_gets_the_answer_exactly_and_flags_fill_the_request(
     perdure, client, model, name
 ):
-    model.script(call("echo", text="\x1b[2Jping"), HOSTILE)
+    limited = fail(429, "Slow down", headers={"Retry-After": "0.1"})
+    model.script(limited, call("echo", text="\x1b[2Jping"), HOSTILE)
     (perdure.folder / "context.json").write_text('{"customer": 42}')
     ended = await perdure(
         *("run", "-", "--run-id", name, "--tools", "echo,look_up", "--tools", "pay", "--no-web"),
@@ -39,6 +40,7 @@ async def test_a_pipe_gets_the_answer_exactly_and_flags_fill_the_request(
 
     assert (ended.code, ended.out) == (0, HOSTILE + "\n")
     assert "Another command's worker" in ended.err
+    assert "Rate limited" in ended.err
     assert "1 echo" in ended.err
     assert "\x1b" not in ended.err
     assert (await client.get(name)).request.model_dump(exclude_defaults=True) == {

@@ -31,7 +31,7 @@ async def attend(
 ) -> int:
     """Show a run's progress and its ending. Only its `owner` cancels it on Ctrl-C."""
     await client.profile()
-    picked_up = _introduce_worker(client)
+    picked_up = introduce_worker(client)
     with catch_signal() as caught:  # Already here, or Ctrl-C could leave a run that nobody knows.
         run = await begin()
         await _until(caught, _follow(client, run))
@@ -48,13 +48,12 @@ async def attend(
     if not caught.done() and client.standby:
         others = [run_id for run_id in client.standby.picked_up if run_id != run.run_id]
         if others and not picked_up:  # The other worker left while we watched.
-            _introduce_worker(client)
-        with catch_signal() as caught:
-            await _until(caught, finish_picked_up(client, others))
+            introduce_worker(client)
+        await finish_picked_up(client, others)
     return _EXITS[run.status]
 
 
-def _introduce_worker(client: Client) -> list[str]:
+def introduce_worker(client: Client) -> list[str]:
     """Say whose worker serves, if that could surprise. Returns the runs that ours picked up."""
     if not (standby := client.standby):
         return []
@@ -92,6 +91,12 @@ def _report(run: Run, as_json: bool) -> None:
 
 
 async def finish_picked_up(client: Client, run_ids: list[str]) -> None:
+    """A signal leaves them for later, and does not change the command's exit code."""
+    with catch_signal() as caught:
+        await _until(caught, _finish_each(client, run_ids))
+
+
+async def _finish_each(client: Client, run_ids: list[str]) -> None:
     """Work on each until it ends or waits: for a person, that could take days."""
     for run_id in run_ids:
         with suppress(NotFound):

@@ -4,6 +4,7 @@ import asyncio
 import os
 from itertools import pairwise
 
+from perdure.cli.attending import finish_picked_up, introduce_worker
 from perdure.cli.output import say
 from perdure.cli.process import catch_signal, exit_code
 from perdure.cli.session import load_settings, worker_command, working
@@ -25,11 +26,14 @@ async def run_temporal(args: list[str]) -> int:
     async with opening as client:
         if awaits:
             await _mention_missing_worker(client)
+        picked_up = introduce_worker(client)
         variables = {} if client.stack.embedded else settings.temporal_variables()
         variables["TEMPORAL_ADDRESS"] = client.stack.temporal_address
         code = await _call(settings, args, variables)
         if code == 0 and words & _LEAVE_WORK:
             await _mention_missing_worker(client)
+        if code == 0:
+            await finish_picked_up(client, picked_up)
         return code
 
 

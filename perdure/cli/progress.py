@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from textwrap import wrap
 from typing import TYPE_CHECKING, Self
 
-from perdure.cli.describing import headline, moment, step_lines
+from perdure.cli.describing import duration, headline, moment, step_lines
 from perdure.cli.output import STDERR, Line, console, inert, print_lines, say, styled
 from perdure.contracts import Delta, Run, Stage, Status, StatusChange, Step, StepStatus
 from perdure.text import preview
@@ -28,7 +29,8 @@ class Progress:
         self._under_way: dict[int, Step] = {}
         self._drafts: dict[str, Delta] = {}
         self._status = StatusChange(status=Status.RUNNING)
-        self._held: list[Line] | None = None
+        self._asking = False
+        self._held: list[Line] = []
         self._live: Live | None = None
 
     def __enter__(self) -> Self:
@@ -62,29 +64,30 @@ class Progress:
             case StatusChange():
                 # A wait with no end is for a person, whom `Approvals` asks.
                 for_a_person = news.status is Status.WAITING and not news.waiting_until
-                if news.reason and not for_a_person and not news.status.final:
-                    self._print([[(f"    {_wait(news)}", "yellow")]])
+                if news.reason and not (for_a_person or news.status.final or self._asking):
+                    until = f"Until {moment(news.waiting_until)}: " if news.waiting_until else ""
+                    say(f"    {until}{news.reason}", style="yellow")
                 self._status = news
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Leave the terminal to a question. What happens meanwhile is printed afterwards."""
         self._stop_live()
-        self._held = held = list[Line]()
+        self._asking, self._held = True, []
         try:
             yield
         finally:
-            self._held = None
-            self._print(held)
+            self._asking = False
+            self._print(self._held)
             self._start_live()
 
     def _print(self, lines: Iterable[Line]) -> None:
-        if self._held is None:
-            if self._live and self._live.is_started:
-                self._live.refresh()  # Or a step that has ended would show twice for a moment.
-            print_lines(STDERR, lines)
-        else:
+        if self._asking:
             self._held.extend(lines)
+            return
+        if self._live and self._live.is_started:
+            self._live.refresh()  # Or a step that has ended would show twice for a moment.
+        print_lines(STDERR, lines)
 
     def _start_live(self) -> None:
         if STDERR.isatty():
@@ -113,14 +116,15 @@ class Progress:
             lines += [[(f"    {line}", "italic dim")] for line in tail]
         doing = "Running tools" if steps else "Writing" if drafts else "Thinking"
         if self._status.status is Status.WAITING:
-            doing = _wait(self._status)
+            doing = _waiting(self._status.waiting_until)
         spinner = _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)]
         return Group(*map(styled, [*lines, [(f"  {spinner} ", "cyan"), (doing, "dim")]]))
 
 
-def _wait(change: StatusChange) -> str:
-    until = f"Until {moment(change.waiting_until)}: " if change.waiting_until else ""
-    return until + preview(change.reason or "Waiting", 500)
+def _waiting(until: datetime | None) -> str:
+    if until is None:
+        return "Waiting for a person"
+    return f"Waiting, {duration(max(0, (until - datetime.now(UTC)).total_seconds()))} to go"
 
 
 def _tail(text: str, count: int) -> list[str]:
