@@ -26,6 +26,7 @@ x-perdure: &perdure
     temporal-namespace: { condition: service_completed_successfully }
 
 x-perdure-environment: &perdure-environment
+  PERDURE_API_TOKEN: ${PERDURE_API_TOKEN:-}
   PERDURE_SECRETS_DIR: /secrets/perdure
   PERDURE_TASK_QUEUE: ${PERDURE_TASK_QUEUE:-perdure}
   PERDURE_TEMPORAL_UI_URL: ${PERDURE_TEMPORAL_UI_URL:-http://localhost:${TEMPORAL_UI_PORT:-8233}}
@@ -38,7 +39,6 @@ services:
     command: [perdure, api, --host, 0.0.0.0]
     environment: # Not the whole of .env: this service faces the network, so it gets no model key.
       <<: *perdure-environment
-      PERDURE_API_TOKEN: ${PERDURE_API_TOKEN:-}
       PERDURE_PORT: 8000
     ports: ["127.0.0.1:${PERDURE_PORT:-8000}:8000"]
     volumes: ["perdure-secrets:/secrets/perdure:ro"]
@@ -71,7 +71,7 @@ services:
     stop_grace_period: 150s # A worker gives its calls in flight two minutes to finish.
     healthcheck:
       <<: *patient
-      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 9100))"]
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9100/healthz')"]
 
   postgres:
     image: *postgres-image
