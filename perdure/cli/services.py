@@ -8,6 +8,7 @@ from perdure.cli.output import say
 from perdure.cli.process import catch_signal
 from perdure.cli.session import load_settings, working
 from perdure.client import Client
+from perdure.metrics import WorkerMetrics
 from perdure.store.workers import Workers
 from perdure.text import preview
 
@@ -25,25 +26,35 @@ async def serve_until_stopped(
     async with AsyncExitStack() as held:
         opening = working(settings, standby=False) if worker else Client(settings, worker=False)
         client = await held.enter_async_context(opening)
+        metrics = None
+        if worker and (host is not None or settings.metrics_port):
+            metrics = WorkerMetrics()
         if worker:
-            await _start_worker(client, held)
+            await _start_worker(client, held, metrics)
+        if metrics and host is None and settings.metrics_port:
+            from perdure.api.server import serve_metrics
+
+            await held.enter_async_context(serve_metrics(client, settings.metrics_port, metrics))
         if ui := client.stack.temporal_ui_url:
             say(f"Temporal's web UI is at {ui}")
         with catch_signal() as caught:
             stop = asyncio.Event()
             caught.add_done_callback(lambda _: stop.set())
-            await (stop.wait() if host is None else _serve_api(client, host, port, stop))
+            await (stop.wait() if host is None else _serve_api(client, host, port, stop, metrics))
         if worker:
             say("Stopping once the calls in flight have finished. Signal again to exit at once.")
 
 
-async def _start_worker(client: Client, held: AsyncExitStack) -> None:
+async def _start_worker(
+    client: Client, held: AsyncExitStack, metrics: WorkerMetrics | None
+) -> None:
     from perdure.worker.serving import serve
 
     queue = client.settings.task_queue
     workers = Workers(client.database, queue)
     left = [] if await workers.live() else await workers.running()
-    profile = await held.enter_async_context(serve(client.settings, client.stack))
+    runtime = metrics.runtime if metrics else None
+    profile = await held.enter_async_context(serve(client.settings, client.stack, runtime=runtime))
     model = f" and the model {profile.model}" if profile.model else ""
     say(f"A worker is ready on task queue {queue!r}, with {len(profile.tools)} tools{model}.")
     if not profile.has_model:
@@ -54,11 +65,18 @@ async def _start_worker(client: Client, held: AsyncExitStack) -> None:
         say(f"Picked up what was left with no worker: {preview(', '.join(left), 300)}")
 
 
-async def _serve_api(client: Client, host: str, port: int, stop: asyncio.Event) -> None:
+async def _serve_api(
+    client: Client, host: str, port: int, stop: asyncio.Event, metrics: WorkerMetrics | None
+) -> None:
     from perdure.api.server import serve_api
 
     name = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
     url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
     await serve_api(
-        client, host, port, stop, lambda: say(f"The page and the API are at {url}", style="bold")
+        client,
+        host,
+        port,
+        stop,
+        lambda: say(f"The page and the API are at {url}", style="bold"),
+        metrics,
     )
