@@ -46,7 +46,7 @@ class Drill:
             (
                 Victim.WORKER,
                 world.hold_payment(run_id, 2),
-                "the bank has paid, and not yet said so",
+                "a payment awaits its reply",
             ),
             (Victim.API, world.hold_payment(run_id, 3), "this stream is open"),
             (Victim.POSTGRES, world.hold_turn(run_id, 6), "the model is writing a reply"),
