@@ -17,7 +17,7 @@ from aiohttp import web
 
 from perdure.drill import script
 from perdure.testing import Request, Result, ScriptedModel, ScriptedWeb
-from perdure.testing.model import Scripted
+from perdure.testing.replies import Piece, Scripted
 
 NONCE = re.compile(r"\bref-[0-9a-f]{10}\b")
 
@@ -78,7 +78,7 @@ class World:
         subject = Subject(run_id, "model", turn)
         nonce, (text, call) = self.books.enter(subject), script.speak(request)
         await self._held(subject)
-        words = [text, self._latency(), f" ({nonce})"]
+        words: list[Piece] = [text, self._latency(), f" ({nonce})"]
         return [*words, call] if call else words
 
     async def _pay(self, request: web.Request) -> web.Response:
