@@ -18,15 +18,16 @@ from tests.support import TOOLS
 LENGTHEN = Path(__file__).with_suffix(".sql").read_text()
 OPENINGS = 7
 PIXELS_A_FRAME = 120
-# From the start of navigation until the frame that holds the trace has been painted.
+# From the start of navigation until a frame with the first step is painted, and one with all.
 OPENED = """
-window.opened = new Promise((resolve) => {
+const painted = (step) => new Promise((resolve) => {
   new MutationObserver((_, observer) => {
-    if (!document.querySelector(".card")) return;
+    if (!document.querySelector(`.card[data-step="${step}"]`)) return;
     observer.disconnect();
     requestAnimationFrame(() => setTimeout(() => resolve(performance.now())));
   }).observe(document, { childList: true, subtree: true });
 });
+window.opened = Promise.all([painted(1), painted(STEPS)]);
 """
 SCROLL = """async (pixels) => {
   const frames = [];
@@ -56,17 +57,18 @@ async def main(steps):
             if browser.contexts:
                 await browser.contexts[0].close()
             page = await browser.new_page(viewport={"width": 1440, "height": 900})
-            await page.add_init_script(OPENED)
+            await page.add_init_script(OPENED.replace("STEPS", str(steps)))
             await page.goto(f"{http.base_url}/runs/{run.run_id}")
             openings.append(await page.evaluate("window.opened"))
         frames = await page.evaluate(SCROLL, PIXELS_A_FRAME)
         if await page.locator(".card").count() != steps or not await card(page, steps).is_visible():
             raise SystemExit(f"The page does not show all {steps:,} steps.")
 
-    print(
-        f"Opening {steps:,} steps: median {statistics.median(openings):.0f} ms, "
-        f"slowest {max(openings):.0f} ms of {OPENINGS}"
-    )
+    for name, times in zip(("the first", "all"), zip(*openings, strict=True), strict=True):
+        print(
+            f"Opening, until {name} of {steps:,} steps: median {statistics.median(times):.0f} ms, "
+            f"slowest {max(times):.0f} ms of {OPENINGS}"
+        )
     centiles = statistics.quantiles(frames, n=100)
     print(
         f"Scrolling to the end at {PIXELS_A_FRAME} px a frame: {len(frames):,} frames, median "

@@ -18,6 +18,7 @@ from tests.support import TOOLS, Ledger, waiting
 
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "page.png"
 LOOKS = {"light": (1440, 1000), "dark": (1440, 1000), "phone": (390, 844)}
+TOKEN = "only-for-these-pictures"
 BOOKS = "SELECT name, price, in_stock\nFROM products\nWHERE category = 'books'\nORDER BY price"
 PAYMENT = "rate = 0.042 / 12  # a month\nprint(round(320_000 * rate / (1 - (1 + rate) ** -300), 2))"
 
@@ -59,6 +60,9 @@ class Studio:
         run = await self.start("Refund order 4417 if it qualifies", refund, context=ledger.context)
         await waiting(self.client, run)
         await self.take("waiting", ".approval")
+        await self.page.context.set_offline(True)
+        await self.take("offline", "text=Reconnecting")
+        await self.page.context.set_offline(False)
 
         plan = call("plan", questions=["Which sites flood?", "What would a wall cost?"])
         topic = "Where should the new boatyard go?"
@@ -103,11 +107,19 @@ class Studio:
         await self.page.goto("/")
         await self.page.get_by_label("Research", exact=True).check()
         await self.page.get_by_text("Limits and options").click()
-        files = [("minutes.md", b"The harbour board met."), ("chart.exe", b"\0")]
+        files = [("minutes.md", b"The harbour board met."), ("scan.txt", b"")]
         await self.page.locator("[type=file]").set_input_files(
             [{"name": name, "mimeType": "text/plain", "buffer": data} for name, data in files]
         )
         await self.take("options", ".refused")
+
+    async def guarded_and_without_a_model(self):
+        async with scripted_client(None, api_token=TOKEN) as client, serving(client) as http:
+            await self.page.goto(str(http.base_url))
+            await self.take("token", "dialog")
+            await self.page.get_by_label("API token").fill(TOKEN)
+            await button(self.page, "Sign in").click()
+            await self.take("no-model", ".notice")
 
 
 async def main(folder, ledger):
@@ -124,10 +136,12 @@ async def main(folder, ledger):
         await studio.empty_views()
         await studio.agents(ledger)
         await studio.research()
-        await page.set_viewport_size({"width": 1440, "height": 920})
+        await page.set_viewport_size({"width": 1440, "height": 940})
         await page.evaluate("scrollTo(0, 0)")
         await page.screenshot(path=folder / "readme.png" if folder else PICTURE)
-        await studio.afterwards()
+        if folder:
+            await studio.afterwards()
+            await studio.guarded_and_without_a_model()
 
 
 if __name__ == "__main__":

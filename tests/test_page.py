@@ -9,6 +9,7 @@ import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
+from benchmarks.page import LENGTHEN
 from perdure.embedded.ports import free_port
 from perdure.errors import NotFound
 from perdure.testing import HangUp, call, fail
@@ -127,7 +128,7 @@ async def test_an_agent_is_started_and_watched_to_its_answer(page, client, model
     model.script(["Let me look", thinking, " it up.", *calls], "It is **Clean Code**.")
     await page.goto("/")
     await page.get_by_text("Limits and options").click()
-    await page.get_by_label("Turns").fill("4")
+    await page.get_by_label("Max turns").fill("4")
     await check_accessibility(page)
 
     await send(page.get_by_role("textbox", name="Goal"), "Which book?")
@@ -272,6 +273,18 @@ async def test_a_past_run_is_replayed_step_by_step(page, model, watch):
     await button(page, "Leave the replay").click()
     await expect(page.locator(".prose")).to_be_visible()
     await expect(visible).to_have_count(4)
+
+
+async def test_a_long_run_shows_every_step_in_order(page, client, model):
+    model.script(call("echo", text="again"), "Done")
+    run = await client.run("Go on and on")
+    await client.database.pool.execute(LENGTHEN, run.run_id, 450)
+    await page.goto(f"/runs/{run.run_id}")
+
+    await card(page, 450).locator("summary").click()
+    await expect(card(page, 450).get_by_label("Result")).to_have_text("again")
+    numbers = await page.locator(".card").evaluate_all("all => all.map(c => +c.dataset.step)")
+    assert numbers == list(range(1, 451))
 
 
 async def test_a_run_is_steered_cancelled_resumed_and_deleted(page, client, model, ledger, watch):

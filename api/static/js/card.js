@@ -128,7 +128,7 @@ function headline(step) {
     duration(step.latency_ms),
   ];
   return [
-    h("span.card-icon", icon(TOOL_ICONS[step.tool_name] ?? iconOfStage(step))),
+    h("span.card-icon", icon(iconOf(step))),
     h("span.card-title", titleOf(step)),
     h("span.card-gist", preview(gist(step), 280)),
     step.inherited && h("span.tag", "Inherited"),
@@ -139,7 +139,8 @@ function headline(step) {
   ];
 }
 
-function iconOfStage({ stage, tool_name }) {
+function iconOf({ stage, tool_name }) {
+  if (Object.hasOwn(TOOL_ICONS, tool_name)) return TOOL_ICONS[tool_name];
   if (tool_name && tool_name !== stage) return "tool";
   return { act: "flag", research: "pen", summarize: "list" }[stage] ?? STAGES[stage];
 }

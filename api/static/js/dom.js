@@ -1,7 +1,6 @@
 // Building the page. Strings become text nodes, so nothing that a model or a site wrote is markup.
 
 const isShown = (child) => child !== null && child !== undefined && child !== false && child !== "";
-const shown = (children) => children.flat(Infinity).filter(isShown);
 
 /** `h("a.button", {href, onclick}, "Text")`. The attributes may be left out. */
 export function h(selector, ...rest) {
@@ -23,7 +22,14 @@ function build(element, classes, children) {
     else if (value === "" || isShown(value))
       element.setAttribute(name, value === true ? "" : value);
   }
-  element.append(...shown(children));
+  return append(element, children);
+}
+
+function append(element, children) {
+  for (const child of children) {
+    if (Array.isArray(child)) append(element, child);
+    else if (isShown(child)) element.append(child);
+  }
   return element;
 }
 
@@ -33,8 +39,8 @@ export function restyle(element, properties) {
 }
 
 export function fill(element, ...children) {
-  element.replaceChildren(...shown(children));
-  return element;
+  element.replaceChildren();
+  return append(element, children);
 }
 
 const drawnFrom = new WeakMap();

@@ -17,7 +17,7 @@ const STOPS = {
 };
 
 export class Heading {
-  #status = h("span", { role: "status" });
+  #status = h("span.standing", { role: "status" });
   #actions = h("div.buttons");
   #facts = h("ul.facts");
   notices = h("div.notices.stack", { "aria-live": "polite" });
@@ -27,15 +27,10 @@ export class Heading {
     const { goal, kind, parent_run_id: parent } = state.run;
     const origin =
       parent && h("a.origin", { href: runPath(parent) }, icon("fork"), `Forked from ${parent}`);
+    const label = h("span.kind", icon(kind), KINDS[kind]);
+    this.bar = h("div.run-bar", this.#status, label, origin, this.#actions);
     this.element = h(
       "header.run-head",
-      h(
-        "div.run-bar",
-        this.#status,
-        h("span.kind", icon(kind), KINDS[kind]),
-        origin,
-        this.#actions,
-      ),
       h("h1", preview(goal, LONGEST_TITLE)),
       goal.length > LONGEST_TITLE &&
         h("details.options", h("summary", icon("chevron"), "The whole goal"), h("p.thought", goal)),
@@ -46,13 +41,13 @@ export class Heading {
   draw(connected) {
     const { run, steps } = this.state;
     const awaited = steps.find(({ status }) => status === "waiting")?.step_number;
-    refill(this.#status, run.status, () => statusBadge(run.status));
-    refill(this.#actions, isLive(run), () => this.#buttons());
-    refill(this.notices, [run.status, run.reason, run.waiting_until, awaited, connected], () => [
-      !connected &&
-        notice("warn", "Reconnecting…", "The run does not need this page. Nothing will be missed."),
-      this.#situation(awaited),
+    refill(this.#status, [run.status, connected], () => [
+      statusBadge(run.status),
+      !connected && h("span.tag.retry", "Reconnecting…"),
     ]);
+    refill(this.#actions, isLive(run), () => this.#buttons());
+    const situation = [run.status, run.reason, run.waiting_until, awaited, steps.length > 0];
+    refill(this.notices, situation, () => this.#situation(awaited));
     const facts = this.#measures();
     refill(this.#facts, facts, () => facts.map((fact) => h("li", fact)));
   }

@@ -39,7 +39,9 @@ const PATHS = {
   web: `${RING}M3 12h18M12 3c-5 5-5 13 0 18 5-5 5-13 0-18`,
 };
 
-export function icon(name) {
-  const attributes = { viewBox: "0 0 24 24", "aria-hidden": "true" };
-  return svg("svg.icon", attributes, svg("path", { d: PATHS[name] }));
-}
+const FRAME = { viewBox: "0 0 24 24", "aria-hidden": "true" };
+const ICONS = new Map(
+  Object.entries(PATHS).map(([name, d]) => [name, svg("svg.icon", FRAME, svg("path", { d }))]),
+);
+
+export const icon = (name) => ICONS.get(name).cloneNode(true);

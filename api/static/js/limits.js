@@ -4,11 +4,11 @@ import { field } from "./dialog.js";
 import { h } from "./dom.js";
 
 const LIMITS = {
-  max_iter: ["Turns", { min: 1, max: 10_000, placeholder: "10" }, "agent"],
-  max_rounds: ["Rounds", { min: 1, max: 10, placeholder: "3" }, "research"],
-  max_tokens: ["Tokens", { min: 1, placeholder: "No limit" }],
-  max_cost: ["US dollars", { min: 0, step: "any", placeholder: "No limit" }],
-  deadline: ["Seconds", { min: 0, step: "any", placeholder: "No limit" }],
+  max_iter: ["Max turns", { min: 1, max: 10_000, placeholder: "10" }, "agent"],
+  max_rounds: ["Max rounds", { min: 1, max: 10, placeholder: "3" }, "research"],
+  max_tokens: ["Max tokens", { min: 1, placeholder: "No limit" }],
+  max_cost: ["Max cost (USD)", { min: 0, step: "any", placeholder: "No limit" }],
+  deadline: ["Deadline (s)", { min: 0, step: "any", placeholder: "No limit" }],
 };
 
 export function limitFields(kind, values, defaultModel) {

@@ -50,6 +50,7 @@ class RunView {
     );
     const page = h(
       "div.page",
+      this.heading.bar,
       this.heading.element,
       this.heading.notices,
       overview,

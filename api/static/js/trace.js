@@ -1,12 +1,14 @@
 // The steps of a run, in order. The sub-questions of a research round stand side by side.
 
 import { Card } from "./card.js";
-import { h, refill } from "./dom.js";
+import { h, perFrame, refill } from "./dom.js";
 import { count, isLive } from "./format.js";
 import { questionsSetBy } from "./state.js";
 
 // The browser skips the layout of whole sheets while they are off screen.
-const CARDS_A_SHEET = 40;
+const CARDS_A_SHEET = 20;
+// A long run shows its first steps at once, and the rest over the next frames.
+const STEPS_A_FRAME = 200;
 const BRANCH = /^(\d+)\/round(\d+)\/q(\d+)\//;
 
 export class Trace {
@@ -15,6 +17,8 @@ export class Trace {
   #drafts = new Map();
   /** Every element that a replay may hide, with the step at which it appears. */
   #entrances = [];
+  #backlog = [];
+  #drawMore = perFrame(() => this.draw([]));
   #cursor = null;
   #sheets = h("div");
   #writing = h("div");
@@ -32,7 +36,9 @@ export class Trace {
   }
 
   draw(changed) {
-    changed.forEach((step) => this.#put(step));
+    this.#backlog = this.#backlog.concat(changed);
+    this.#catchUp(STEPS_A_FRAME);
+    if (this.#backlog.length) return this.#drawMore();
     this.#drawDrafts();
     this.#drawTail();
     if (this.#cursor !== this.state.cursor) this.#rewind(this.state.cursor);
@@ -40,11 +46,16 @@ export class Trace {
 
   /** Open a step and bring it into view. */
   reveal(number) {
+    this.#catchUp(Infinity);
     const card = this.#cards.get(number);
     const { element } = card;
     card.setOpen(true);
     element.scrollIntoView({ block: "center" });
     element.firstChild.focus({ preventScroll: true });
+  }
+
+  #catchUp(most) {
+    for (const step of this.#backlog.splice(0, most)) this.#put(step);
   }
 
   #put(step) {
@@ -112,7 +123,7 @@ export class Trace {
         const parent = this.#lane(turn, steps.length)?.writing ?? this.#writing;
         this.#drafts.set(turn, parent.appendChild(h("p.thought.draft", { "data-stage": stage })));
       }
-      this.#drafts.get(turn).textContent = text;
+      refill(this.#drafts.get(turn), text, () => withHeadings(text));
     }
   }
 
@@ -145,4 +156,9 @@ export class Trace {
 
 function message(text, state) {
   return h("div.message", h("small", "You", state && ` · ${state}`), h("p", text));
+}
+
+/** A draft is plain text until the server has set it, but its headings can stand out already. */
+function withHeadings(text) {
+  return text.split(/^#{1,6} (.*)$/m).map((part, at) => (at % 2 ? h("strong", part) : part));
 }
