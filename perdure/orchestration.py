@@ -13,7 +13,8 @@ from temporalio.api.workflowservice.v1 import (
 )
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
-from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime
 from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
@@ -31,6 +32,10 @@ _TASK_TIMEOUT = timedelta(seconds=5)
 _STARTS_AT_ONCE = 8  # A bigger burst would crowd out the work of the runs already started.
 RPC_TIMEOUT = timedelta(seconds=10)
 
+# The SDK makes a converter for each run, and each would build its validators all over again.
+_PAYLOADS = PydanticPayloadConverter()
+CONVERTER = DataConverter(payload_converter_class=lambda: _PAYLOADS)  # type: ignore[arg-type]
+
 
 async def connect(settings: Settings, stack: Stack, runtime: Runtime | None = None) -> Client:
     options: dict[str, Any] = {"grpc_compression": GrpcCompression.NONE}
@@ -40,9 +45,7 @@ async def connect(settings: Settings, stack: Stack, runtime: Runtime | None = No
         )
     options["target_host"] = stack.temporal_address
     try:
-        return await Client.connect(
-            **options, data_converter=pydantic_data_converter, runtime=runtime
-        )
+        return await Client.connect(**options, data_converter=CONVERTER, runtime=runtime)
     except RuntimeError as error:
         raise _unreachable(stack.temporal_address, settings.redact(str(error))) from None
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
@@ -19,8 +19,11 @@ from perdure.protocol import Act, Cursor, Decision, Ending, Move, Opening, StepR
 from perdure.settings import Settings
 from perdure.store.journal import Entry, Superseded
 from perdure.text import clean, preview
+from perdure.worker.leases import Leases
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 MOVES: dict[Move, Callable[[Attempt], Awaitable[Entry]]] = {
     "ask_model": turns.ask_model,
@@ -39,27 +42,27 @@ HEARTBEAT_EVERY = 1.5
 _ATTEMPTS_AT_A_BUG = 3
 
 
-def activities(resources: Resources) -> list[Callable[..., Any]]:
+def activities(resources: Resources, leases: Leases) -> list[Callable[..., Any]]:
+    async def attend(work: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        with _attended(resources.settings):
+            return await leases.hold(lambda: work(resources, *arguments))
+
     @activity.defn
     async def open_run(opening: Opening) -> Cursor:
-        with _attended(resources.settings):
-            return await lifecycle.open_run(resources, opening)
+        return await attend(lifecycle.open_run, opening)
 
     @activity.defn
     async def run_tool(act: Act) -> StepRef:
-        with _attended(resources.settings):
-            return await acting.run_tool(resources, act)
+        return await attend(acting.run_tool, act)
 
     @activity.defn
     async def finish_run(ending: Ending) -> Outcome | None:
-        with _attended(resources.settings):
-            return await lifecycle.finish_run(resources, ending)
+        return await attend(lifecycle.finish_run, ending)
 
     def taking(move: Move) -> Callable[..., Any]:
         @activity.defn(name=move)
         async def take(turn: Turn) -> Decision:
-            with _attended(resources.settings):
-                return await take_turn(resources, turn, MOVES[move])
+            return await attend(take_turn, turn, MOVES[move])
 
         return take
 

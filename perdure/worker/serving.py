@@ -28,6 +28,7 @@ from perdure.settings import Settings
 from perdure.store.database import open_database
 from perdure.store.workers import Workers, new_name
 from perdure.worker.activities import HEARTBEAT_EVERY, activities
+from perdure.worker.leases import RENEW_EVERY, Leases
 from perdure.worker.sweeper import Sweeper
 from perdure.worker.webhooks import Webhooks
 from perdure.workflows import SANDBOX, WORKFLOWS
@@ -72,7 +73,9 @@ async def serve(
             held.push_async_callback(webhooks.flush)
             keep(_every(0.25, webhooks.deliver))
         await workers.publish(name, profile)
+        leases = Leases(database, name)
         keep(drafts.publish())
+        keep(_every(RENEW_EVERY, leases.renew))
         keep(_every(5, lambda: workers.report(name, profile)))
         keep(_every(1, Sweeper(database, workflows, settings.task_queue).sweep))
         await held.enter_async_context(
@@ -80,7 +83,7 @@ async def serve(
                 workflows.temporal,
                 task_queue=settings.task_queue,
                 workflows=WORKFLOWS,
-                activities=activities(resources),
+                activities=activities(resources, leases),
                 workflow_runner=SANDBOX,
                 # Such a run fails, and can be resumed, where Temporal would leave it hanging.
                 workflow_failure_exception_types=[NondeterminismError],

@@ -187,6 +187,13 @@ CREATE TABLE workers (
     seen_at    timestamptz NOT NULL DEFAULT now()
 );
 
+-- The activities that each worker has under way.
+CREATE UNLOGGED TABLE leases (
+    worker text PRIMARY KEY,
+    calls  text[] NOT NULL,
+    until  timestamptz NOT NULL
+);
+
 -- The outbox of webhooks, written in the transaction that they report.
 CREATE TABLE webhooks (
     id          uuid PRIMARY KEY DEFAULT gen_random_uuid(),

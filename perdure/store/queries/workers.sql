@@ -20,6 +20,17 @@ ON CONFLICT (name) DO UPDATE SET profile = excluded.profile, seen_at = now();
 -- name: report
 UPDATE workers SET seen_at = now() WHERE name = :name RETURNING name;
 
+-- name: renew
+WITH lapsed AS (DELETE FROM leases WHERE worker <> :worker AND until < now() - interval '1 hour')
+INSERT INTO leases VALUES (:worker, :calls, now() + make_interval(secs => :seconds))
+ON CONFLICT (worker) DO UPDATE SET calls = excluded.calls, until = excluded.until;
+
+-- name: is_held
+SELECT EXISTS (SELECT FROM leases WHERE worker <> :worker AND until > now() AND :call = ANY (calls));
+
+-- name: is_open
+SELECT execution = :execution FROM open_runs WHERE run_id = :run_id;
+
 -- name: open_runs
 SELECT * FROM open_runs WHERE task_queue = :task_queue AND position > :after
 ORDER BY position LIMIT :limit;
