@@ -47,7 +47,7 @@ async def open_toolbox(
         for function, origin in (functions | dict.fromkeys(given, "Client")).items():
             _add(tools, make_tool(function, origin))
         if settings.mcp_config:
-            from perdure.activities.mcp_client import open_mcp_tools  # The SDK is slow to import.
+            from perdure.activities.mcp.client import open_mcp_tools  # The SDK is slow to import.
 
             tools |= await stack.enter_async_context(open_mcp_tools(settings.mcp_config, tools))
         yield tools

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from perdure import RetryTool, Settings, ToolError
-from perdure.activities.mcp_client import open_mcp_tools
+from perdure.activities.mcp.client import open_mcp_tools
 from perdure.activities.registry import OutcomeUnknown
 from perdure.activities.toolbox import open_toolbox
 from perdure.errors import Misconfigured

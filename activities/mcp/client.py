@@ -12,8 +12,8 @@ import orjson
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from perdure.activities.mcp_config import ServerConfig, read_servers
-from perdure.activities.mcp_connection import Connection, describe
+from perdure.activities.mcp.config import ServerConfig, read_servers
+from perdure.activities.mcp.connection import Connection, describe
 from perdure.activities.registry import Arguments, OutcomeUnknown, Tool, register_tool
 from perdure.activities.signatures import LONGEST_NAME, NOT_IN_A_NAME, make_tool
 from perdure.errors import Misconfigured, RetryTool, ToolError, Unavailable

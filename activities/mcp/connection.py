@@ -13,7 +13,7 @@ import httpx2
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from perdure.activities.mcp_config import ServerConfig
+from perdure.activities.mcp.config import ServerConfig
 from perdure.errors import Unavailable
 
 log = logging.getLogger(__name__)
