@@ -1,7 +1,7 @@
 """How fast the page opens and scrolls a long run: `python -m benchmarks.page [--steps N]`.
 
-Each step is a turn with a sentence of text and a result of 4,000 characters. Every opening is a
-first visit, with nothing cached, in headless Chromium with no GPU.
+Each step is a turn with a sentence of text and a result of 4,000 characters. The run is opened by
+its address, with nothing cached, and by a click in the history. Chromium is headless, with no GPU.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from tests.support import TOOLS
 LENGTHEN = Path(__file__).with_suffix(".sql").read_text()
 OPENINGS = 7
 PIXELS_A_FRAME = 120
-# From the start of navigation until a frame with the first step is painted, and one with all.
+# When a frame with the first step has been painted, and when one with the last.
 OPENED = """
 const painted = (step) => new Promise((resolve) => {
   new MutationObserver((_, observer) => {
@@ -29,6 +29,11 @@ const painted = (step) => new Promise((resolve) => {
 });
 window.opened = Promise.all([painted(1), painted(STEPS)]);
 """
+CLICK = """async (link) => {
+  const start = performance.now();
+  link.click();
+  return (await window.opened).map((time) => time - start);
+}"""
 SCROLL = """async (pixels) => {
   const frames = [];
   let last = await new Promise(requestAnimationFrame);
@@ -52,22 +57,25 @@ async def main(steps):
         model.script(["I will read the next record.", call("echo", text="word ", times=800)], "Ok")
         run = await client.run("Read every record")
         await client.database.pool.execute(LENGTHEN, run.run_id, steps)
-        openings = []
+        visits, clicks = [], []
         for _ in range(OPENINGS):
             if browser.contexts:
                 await browser.contexts[0].close()
             page = await browser.new_page(viewport={"width": 1440, "height": 900})
             await page.add_init_script(OPENED.replace("STEPS", str(steps)))
             await page.goto(f"{http.base_url}/runs/{run.run_id}")
-            openings.append(await page.evaluate("window.opened"))
+            visits.append(await page.evaluate("window.opened"))
+            await page.goto(str(http.base_url))
+            clicks.append(await page.locator(".history a").evaluate(CLICK))
         frames = await page.evaluate(SCROLL, PIXELS_A_FRAME)
         if await page.locator(".card").count() != steps or not await card(page, steps).is_visible():
             raise SystemExit(f"The page does not show all {steps:,} steps.")
 
-    for name, times in zip(("the first", "all"), zip(*openings, strict=True), strict=True):
+    for way, openings in {"by its address": visits, "from the history": clicks}.items():
+        first, last = (statistics.median(times) for times in zip(*openings, strict=True))
         print(
-            f"Opening, until {name} of {steps:,} steps: median {statistics.median(times):.0f} ms, "
-            f"slowest {max(times):.0f} ms of {OPENINGS}"
+            f"Opening {steps:,} steps {way}: the first at {first:.0f} ms, all at {last:.0f} ms "
+            f"(medians of {OPENINGS})"
         )
     centiles = statistics.quantiles(frames, n=100)
     print(
