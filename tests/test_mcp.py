@@ -11,6 +11,7 @@ import pytest
 
 from perdure import RetryTool, Settings, ToolError
 from perdure.activities.mcp.client import open_mcp_tools
+from perdure.activities.mcp.config import ServerConfig
 from perdure.activities.registry import OutcomeUnknown
 from perdure.activities.toolbox import open_toolbox
 from perdure.errors import Misconfigured
@@ -71,6 +72,18 @@ async def test_a_server_gets_only_its_own_secrets_and_cannot_echo_them(tools, ca
     assert "marker" not in caplog.text
 
 
+def test_a_servers_folder_and_plain_words_are_not_taken_for_secrets(tmp_path):
+    env = {
+        "ROOT": str(tmp_path),
+        "NODE_ENV": "production",
+        "KEY": "/k3y+marker",
+        "PEM": "/x" * 9999,
+    }
+    redact = ServerConfig(command="x", env=env).redact
+    assert redact(f"{tmp_path}/production.txt") == f"{tmp_path}/production.txt"
+    assert redact(env["KEY"]) == redact(env["PEM"]) == "<PERDURE_MCP_CONFIG>"
+
+
 async def test_a_server_that_exits_costs_at_most_the_call_in_flight(tools):
     with pytest.raises(OutcomeUnknown, match="may have taken effect"):
         await tools["shop__crash"].call({}, None)
@@ -87,7 +100,7 @@ async def test_dead_and_hung_servers_cost_only_their_own_tools(tmp_path, caplog)
     marker = uuid4().hex
     file = config(
         tmp_path,
-        shop=SHOP,
+        shop=SHOP | {"tools": {"shop__add": {"approval": True}}},
         missing={"command": str(tmp_path / "missing")},
         dying={"command": sys.executable, "args": ["-c", "exit('no licence')"]},
         hung={"command": sys.executable, "args": ["-c", "while input(): pass", marker]}
@@ -99,7 +112,9 @@ async def test_dead_and_hung_servers_cost_only_their_own_tools(tmp_path, caplog)
         pid = int(await tools["shop__pid"].call({}, None))
     for name in ("missing", "dying", "hung"):
         assert f"MCP server '{name}' is left out" in caplog.text
+    assert f"cannot find '{tmp_path}/missing'" in caplog.text
     assert "no licence" in caplog.text
+    assert "MCP server 'shop' has no tool 'shop__add'" in caplog.text
     assert not psutil.pid_exists(pid)
     assert not any(marker in (p.info["cmdline"] or []) for p in psutil.process_iter(["cmdline"]))
 

@@ -75,7 +75,16 @@ class Server:
                 self.config.redact(describe(error)),
             )
             return []
-        return [tool for page in pages for tool in page.tools]
+        tools = [tool for page in pages for tool in page.tools]
+        # A misspelt name would silently leave a tool without the approval that was meant for it.
+        if unknown := sorted(self.config.tools.keys() - {tool.name for tool in tools}):
+            log.warning(
+                'MCP server %r has no tool %s. Under "tools" in PERDURE_MCP_CONFIG, write each '
+                "name as the server does, without a prefix.",
+                self.name,
+                " or ".join(map(repr, unknown)),
+            )
+        return tools
 
     def make_tool(self, name: str, remote: types.Tool) -> Tool:
         read_only = bool(remote.annotations and remote.annotations.read_only_hint)

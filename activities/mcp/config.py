@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -14,7 +15,7 @@ from perdure.errors import Misconfigured
 from perdure.settings import Settings
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-_SHORTEST_SECRET = 8  # Hiding "1" or "true" would mangle every result.
+_WORD = re.compile(r".{0,7}|[a-z]{8,12}")
 
 
 class Policy(BaseModel):
@@ -52,19 +53,28 @@ class ServerConfig(Policy):
         return options
 
     def redact(self, text: str) -> str:
-        tokens = [value.partition(" ")[2] for value in self.headers.values()]  # After "Bearer".
-        secrets = {*self.variables, *self.env.values(), *self.headers.values(), *tokens}
-        for secret in sorted(secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
-                for form in (secret, orjson.dumps(secret).decode()[1:-1]):
-                    text = text.replace(form, "<PERDURE_MCP_CONFIG>")
+        for secret in self._secrets:
+            for form in (secret, orjson.dumps(secret).decode()[1:-1]):
+                text = text.replace(form, "<PERDURE_MCP_CONFIG>")
         return text
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        tokens = [value.partition(" ")[2] for value in self.headers.values()]  # After "Bearer".
+        values = {*self.variables, *self.env.values(), *self.headers.values(), *tokens}
+        return sorted(filter(_may_be_secret, values), key=len, reverse=True)
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError('give either "command" or "url"')
         return self
+
+
+def _may_be_secret(value: str) -> bool:
+    """Hiding "true", "production" or a file server's folder would mangle its results."""
+    is_path = Path(value).is_absolute() and os.path.lexists(value)
+    return not (is_path or _WORD.fullmatch(value))
 
 
 def read_servers(file: Path) -> dict[str, ServerConfig]:

@@ -61,6 +61,8 @@ class Connection:
                 async with Client(transport, cache=None) as self._client:
                     self._settled.set()
                     await self._closing.wait()
+        except FileNotFoundError as error:  # uvloop does not say which file.
+            self._problem = f"cannot find {error.filename or self._config.command!r}"
         except Exception as error:
             self._problem = describe(error)
         finally:
