@@ -1,6 +1,7 @@
 """Making a `Tool` of a marked function: its schema, its validation and how it is called."""
 
 import inspect
+import json
 import math
 import re
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from functools import partial
 from typing import Annotated, Any, NamedTuple, get_args, get_type_hints
 
 import docstring_parser
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
@@ -20,7 +21,6 @@ from perdure.schemas import check_schema, mistakes
 
 LONGEST_NAME = 64
 NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
-# No NaN, because it is neither above nor below the limit in an approval rule.
 _ARGUMENTS = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -122,14 +122,25 @@ def _from_signature(function: Callable[..., Any], described: dict[str, str | Non
 
     def validate(args: Arguments) -> Arguments:
         try:
-            return {key.removeprefix("arg_"): value for key, value in model.model_validate(args)}
+            valid = model.model_validate(args)
         except ValidationError as error:
             raise ValueError(explain(error)) from None
+        _check_finite(valid)
+        return {key.removeprefix("arg_"): value for key, value in valid}
 
     def bind(args: Arguments, ctx: ToolContext) -> Callable[[], object]:
         return partial(function, **args, **dict.fromkeys(contexts, ctx))
 
     return _Form(schema, validate, bind)
+
+
+def _check_finite(arguments: BaseModel) -> None:
+    """NaN is never above the limit in an approval rule, and nested models ignore `_ARGUMENTS`."""
+    given = arguments.model_dump(exclude_unset=True, warnings=False)
+    try:
+        json.dumps(given, allow_nan=False, skipkeys=True, default=str)
+    except ValueError:
+        raise ValueError("every number must be finite") from None
 
 
 def _typed_parameters(function: Callable[..., Any]) -> list[tuple[inspect.Parameter, Any]]:

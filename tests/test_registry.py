@@ -106,6 +106,18 @@ def test_an_approval_rule_sees_what_the_tool_will_and_fails_closed():
         assert replace(tool, approval=lambda args: args["typo"]).needs_approval({"amount": 1})
 
 
+def test_nan_inside_a_model_cannot_slip_past_an_approval_rule():
+    class Refund(BaseModel):
+        amount: float
+
+    def refund(refunds: list[Refund], note: str = "", most: float = float("inf")): ...
+
+    tool = tool_of(refund, approval=lambda args: args["refunds"][0].amount > 50)
+    assert not tool.needs_approval({"refunds": [{"amount": 5}], "note": "NaN"})
+    with pytest.raises(ToolError, match="must be finite"):
+        tool.check({"refunds": [{"amount": "NaN"}]})
+
+
 @pytest.mark.parametrize(
     ("result", "text"),
     [
