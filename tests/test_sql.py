@@ -135,6 +135,22 @@ async def test_the_database_refuses_all_but_one_select(own, sql):
     assert (await own("TABLE t"))["rows"] == [[1]]
 
 
+async def test_a_statement_that_is_no_select_is_told_apart_from_a_misspelt_one(own):
+    for sql in ("DELETE FROM t", "EXPLAIN SELECT 1"):
+        with pytest.raises(ToolError, match="this is no SELECT"):
+            await own(sql)
+    with pytest.raises(ToolError, match='syntax error at or near "t"'):
+        await own("SELECT n FORM t")
+
+
+async def test_a_database_that_never_answers_says_so(open_query, monkeypatch):
+    monkeypatch.setattr(db_query, "_START_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        async with open_query(f"postgresql://a@127.0.0.1:{silent.getsockname()[1]}/a") as query:
+            with pytest.raises(RetryTool, match=r"\(no answer\)"):
+                await query("SELECT 1", tool_timeout=0.1)
+
+
 async def test_text_that_looks_like_sql_is_only_text(own):
     result = await own("""SELECT 'delete; --' AS "a;", $x$;$x$, E'\\';' ; -- it's done;""")
     assert result["columns"][0] == "a;"

@@ -9,7 +9,7 @@ import asyncpg
 
 from perdure.activities.context import ToolContext
 from perdure.activities.registry import own_time_limit, register_tool
-from perdure.errors import Misconfigured, RetryTool, ToolError
+from perdure.errors import Invalid, Misconfigured, RetryTool, ToolError
 from perdure.settings import Settings
 from perdure.store.catalog import catalog_login
 from perdure.store.database import CONNECTION_LOST, Database
@@ -69,7 +69,7 @@ def _explained(seconds: float) -> Iterator[None]:
     try:
         yield
     except CONNECTION_LOST as error:
-        raise RetryTool(f"Cannot reach the database ({error or 'no answer'}).") from None
+        raise RetryTool(f"Cannot reach the database ({str(error) or 'no answer'}).") from None
     except asyncpg.QueryCanceledError:
         raise ToolError(f"The query timed out after {seconds:.1f} s. Make it do less.") from None
     except (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InvalidCatalogNameError) as e:
@@ -77,7 +77,7 @@ def _explained(seconds: float) -> Iterator[None]:
     except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         raise ToolError(
             f"Postgres refused: {preview(str(error), 500).rstrip('.')}. "
-            "Send a single SELECT that only reads, with no parameters."
+            "Mend the query, as a single SELECT that only reads and has no parameters."
         ) from None
-    except Misconfigured as error:
+    except (Invalid, Misconfigured) as error:
         raise ToolError(str(error)) from None

@@ -13,7 +13,7 @@ from typing import Any
 
 import asyncpg
 
-from perdure.errors import Misconfigured
+from perdure.errors import Invalid, Misconfigured
 from perdure.store.database import Queries, Session
 
 MAX_ROWS = 200
@@ -47,6 +47,12 @@ class Reader:
             # Preparing runs nothing. It names the columns, and refuses a second statement.
             columns = [column.name for column in (await connection.prepare(sql)).get_attributes()]
             bounded = _bounded(sql, len(columns))
+            try:
+                await connection.prepare(bounded)
+            except asyncpg.PostgresSyntaxError:  # It parsed alone, but cannot be a subquery.
+                raise Invalid(
+                    "Postgres refused: this is no SELECT, and only a SELECT can run."
+                ) from None
             if confined:
                 records = await Session(connection).rows(_sql.confined, query=bounded)
             else:
