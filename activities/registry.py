@@ -99,9 +99,14 @@ def options_of(value: object) -> Options | None:
     return mark if isinstance(mark, Options) else None
 
 
+def time_limit(ctx: "ToolContext") -> float:
+    """The seconds that a tool with no timeout of its own has in all."""
+    return ctx.request.tool_timeout or ctx.settings.tool_timeout
+
+
 def own_time_limit(ctx: "ToolContext") -> float:
     """Seconds for a tool that stops itself before the run's timeout, so that it can say why."""
-    return 0.8 * (ctx.request.tool_timeout or ctx.settings.tool_timeout)
+    return 0.8 * time_limit(ctx)
 
 
 @dataclass(frozen=True)

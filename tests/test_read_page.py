@@ -66,6 +66,8 @@ async def test_a_long_page_comes_in_parts_or_as_the_passages_that_fit(web, asked
     assert set(re.findall(r"Paragraph (\d+)", first + second)) == set(map(str, range(60)))
     assert FACT in second
     assert FACT in await read_page(url, ctx, query="tidal range")
+    missed = await read_page(url, ctx, query="zebra")
+    assert missed == first.replace("[Part", "[Nothing in this page matches 'zebra'.]\n\n[Part")
     with pytest.raises(ToolError, match=r"no part 3\. Choose 1 to 2"):
         await read_page(url, ctx, part=3)
     assert web.visits == ["/long"]

@@ -3,9 +3,9 @@
 from yarl import URL
 
 from perdure.activities.context import ToolContext
-from perdure.activities.registry import register_tool
+from perdure.activities.registry import register_tool, time_limit
 from perdure.activities.web.excerpts import matches, part_of
-from perdure.activities.web.pages import open_page, show, time_limit
+from perdure.activities.web.pages import open_page, show
 from perdure.activities.web.policy import Policy, web_url
 from perdure.contracts import Kind
 from perdure.errors import ToolError
@@ -28,14 +28,20 @@ async def read_page(url: str, ctx: ToolContext, query: str | None = None, part: 
     chars = _CHARACTERS[ctx.request.kind]
     # A branch of research has too few turns to leaf through a page.
     query = query or (ctx.question if part == 1 else None)
+    passages, notes = [], []
     if query and len(source.text) > chars:
         passages = await offload(matches, query, {source.n: source.text}, chars)
-        notes = [f"[Excerpts of {len(source.text):,} characters. Another query finds others.]"]
-    else:
+        notes.append(
+            f"[Excerpts of {len(source.text):,} characters. Another query finds others.]"
+            if passages
+            else f"[Nothing in this page matches {preview(query)!r}.]"
+        )
+    if not passages:
         passages, parts = await offload(part_of, source.text, source.n, part, chars)
         if not passages:
             raise ToolError(f"{source.url} has no part {part}. Choose 1 to {parts}.")
-        notes = [f"[Part {part} of {parts}. Give another part, or a query.]"] if parts > 1 else []
+        if parts > 1:
+            notes.append(f"[Part {part} of {parts}. Give another part, or a query.]")
 
     links = [link for link in links if len(link) <= _LONGEST_LINK][:_LINKS]
     if links and ctx.request.kind is Kind.AGENT:

@@ -1,10 +1,10 @@
 """Search the web, read the pages found, and show the model only their best passages."""
 
 from perdure.activities.context import ToolContext
-from perdure.activities.registry import register_tool
+from perdure.activities.registry import register_tool, time_limit
 from perdure.activities.web.engines import search
-from perdure.activities.web.excerpts import matches
-from perdure.activities.web.pages import Found, heading, open_hits, show, time_limit
+from perdure.activities.web.excerpts import matches, openings
+from perdure.activities.web.pages import Found, heading, open_hits, show
 from perdure.activities.web.policy import Policy
 from perdure.contracts import Kind
 from perdure.offload import offload
@@ -31,7 +31,8 @@ async def web_search(query: str, ctx: ToolContext) -> str:
     pages = {source.n: source for source, _ in found}
     texts = {n: source.text[:_RANKED] for n, source in pages.items()}
     wanted = f"{query}\n{ctx.question or ''}"
-    passages = await offload(matches, wanted, texts, _CHARACTERS[ctx.request.kind])
+    chars = _CHARACTERS[ctx.request.kind]
+    passages = await offload(matches, wanted, texts, chars) or openings(texts, chars)
     quoted = {passage.source for passage in passages}
     others = "\n".join(_line(result) for result in found if result.source.n not in quoted)
     evidence = await show(ctx.sources, passages, pages)

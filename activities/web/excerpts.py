@@ -27,10 +27,14 @@ def from_markdown(title: str, markdown: str) -> Extracted:
 
 
 def matches(query: str, texts: Mapping[int, str], chars: int) -> list[Passage]:
-    """The best passages of some sources, or their openings if none has a word of the query."""
-    passages = [passage for n, text in texts.items() for passage in split(text, n)]
-    openings = (first for n, text in texts.items() for first in islice(iter_passages(text, n), 1))
-    return best(query, passages, chars) or fit(openings, chars)
+    """The best passages of some sources, if any has a word of the query."""
+    return best(query, [passage for n, text in texts.items() for passage in split(text, n)], chars)
+
+
+def openings(texts: Mapping[int, str], chars: int) -> list[Passage]:
+    """The first passage of each source."""
+    firsts = (first for n, text in texts.items() for first in islice(iter_passages(text, n), 1))
+    return fit(firsts, chars)
 
 
 def part_of(text: str, source: int, part: int, chars: int) -> tuple[list[Passage], int]:

@@ -9,7 +9,6 @@ from weakref import WeakValueDictionary
 
 from yarl import URL
 
-from perdure.activities.context import ToolContext
 from perdure.activities.web.engines import Hit
 from perdure.activities.web.excerpts import from_download, from_markdown
 from perdure.activities.web.fetch import fetch
@@ -38,11 +37,6 @@ class _Visit:
 
 
 _visits: WeakValueDictionary[tuple[UUID, URL], _Visit] = WeakValueDictionary()
-
-
-def time_limit(ctx: ToolContext) -> float:
-    """The seconds that a web tool has in all."""
-    return ctx.request.tool_timeout or ctx.settings.tool_timeout
 
 
 async def open_page(

@@ -30,8 +30,8 @@ class Policy:
         if not request.uses_web:
             raise ToolError("This run may not use the web. Work from what it was given.")
         return cls(
-            include=_domains(request.include_domains, "include_domains"),
-            exclude=_domains(request.exclude_domains, "exclude_domains"),
+            include=domains(request.include_domains, "include_domains"),
+            exclude=domains(request.exclude_domains, "exclude_domains"),
             private=tuple(_site(entry, "PERDURE_FETCH_ALLOW") for entry in settings.fetch_allow),
         )
 
@@ -77,7 +77,7 @@ def is_public(address: str) -> bool:
     return ip.is_global and not special
 
 
-def _domains(entries: Iterable[str], field: str) -> tuple[str, ...]:
+def domains(entries: Iterable[str], field: str) -> tuple[str, ...]:
     """Bare domains, from whatever people paste: "https://www.Example.com/", "*.a.org, .gov"."""
     pasted = (piece for entry in entries for piece in entry.replace(",", " ").split())
     sites = (_site(piece.replace("*.", "").lstrip("."), field) for piece in pasted)
