@@ -3,6 +3,7 @@ import os
 import sys
 import sysconfig
 from pathlib import Path
+from unittest.mock import AsyncMock
 from uuid import uuid4
 
 import psutil
@@ -163,15 +164,24 @@ async def test_each_sandbox_imports_what_its_description_says(sandbox):
 
 
 async def test_a_host_without_bubblewrap_gets_monty(monkeypatch, tmp_path):
-    async def offline(*_):
-        raise Unavailable("Cannot download bubblewrap.")
+    monkeypatch.setattr(sandboxes.bubblewrap, "programs", AsyncMock(return_value=tmp_path))
+    assert isinstance(await sandboxes.choose_sandbox(Settings(cache=tmp_path)), Monty)
 
-    async def broken(*_):
-        return tmp_path
 
-    for programs in (offline, broken):
-        monkeypatch.setattr(sandboxes.bubblewrap, "programs", programs)
-        assert isinstance(await sandboxes.choose_sandbox(Settings()), Monty)
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux downloads bubblewrap")
+async def test_a_failed_download_is_tried_again_only_the_next_day(monkeypatch, tmp_path, caplog):
+    download = AsyncMock(side_effect=Unavailable("No route to host."))
+    monkeypatch.setattr(sandboxes.bubblewrap, "programs", download)
+    settings, failed = Settings(cache=tmp_path), tmp_path / "bubblewrap.failed"
+    for _ in range(2):
+        assert isinstance(await sandboxes.choose_sandbox(settings), Monty)
+    assert download.await_count == 1
+    assert str(failed) in caplog.text
+    assert "No route to host." in failed.read_text()
+
+    os.utime(failed, (0, 0))
+    await sandboxes.choose_sandbox(settings)
+    assert download.await_count == 2
 
 
 async def test_the_tool_stops_itself_in_time_and_takes_turns(database, make_context, monkeypatch):

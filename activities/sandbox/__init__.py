@@ -18,5 +18,9 @@ async def choose_sandbox(settings: Settings) -> Sandbox:
         try:
             return await open_bubblewrap(settings)
         except (PerdureError, OSError) as error:
-            log.warning("code_execution will use Monty, a subset of Python. %s", error)
+            log.warning(
+                "code_execution will use Monty, a subset of Python (PERDURE_SANDBOX=monty chooses "
+                "it without this warning). %s",
+                error,
+            )
     return Monty()

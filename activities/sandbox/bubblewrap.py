@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from asyncio.subprocess import PIPE, STDOUT, Process
 from contextlib import suppress
 from importlib.resources import files
@@ -37,15 +38,30 @@ _BECOME_NOBODY = (
     "posix.execv(sys.argv[1], sys.argv[1:])"
 )
 _PROBE = "import decimal, json, math, zlib; 6 * 7"
+_DAY = 24 * 60 * 60
 
 
 async def open_bubblewrap(settings: Settings) -> "Bubblewrap":
     """Raises `Unavailable` or `OSError` unless a trial run works."""
-    sandbox = Bubblewrap(await programs(settings, "bubblewrap"), settings)
+    sandbox = Bubblewrap(await _installed(settings), settings)
     trial = await sandbox.run(_PROBE, seconds=20)
     if trial != Execution("42\n", Ending.FINISHED):
         raise Unavailable(f"Bubblewrap cannot run on this host: {preview(trial.output, 300)}")
     return sandbox
+
+
+async def _installed(settings: Settings) -> Path:
+    """A failed download is remembered, so that a host that is offline does not wait each start."""
+    failed = settings.cache / "bubblewrap.failed"
+    if not failed.exists() or time.time() - failed.stat().st_mtime > _DAY:
+        try:
+            return await programs(settings, "bubblewrap")
+        except Unavailable as error:
+            failed.write_text(f"{error}\n", "utf-8")
+    raise Unavailable(
+        f"Bubblewrap could not be downloaded, and {failed} says why. "
+        "It is tried again after a day, or once you delete that file."
+    )
 
 
 class Bubblewrap:
