@@ -39,7 +39,7 @@ def test_a_supported_sentence_keeps_its_text_and_gets_its_passage_page_and_sourc
     report = finish(f"# Oil\n\n{PRICE} [1].")
     assert report.text == (
         f"# Oil\n\n{PRICE} [1].\n\n## Sources\n\n"
-        "- [1] [Oil crisis](https://example.org/1), retrieved 2027-01-02"
+        "- [1] [Oil crisis](https://example.org/1) (page 3), retrieved 2027-01-02"
     )
     [citation] = report.citations
     assert (citation.sentence, citation.source, citation.page) == (f"{PRICE}.", 1, 3)
@@ -55,6 +55,26 @@ def test_a_supported_sentence_keeps_its_text_and_gets_its_passage_page_and_sourc
 )
 def test_two_sources_bear_out_a_sentence_together_however_they_are_cited(marker):
     assert body(f"{EMBARGO}, and {BEES.lower()}.{marker}").endswith("viruses.[1][2]")
+
+
+@pytest.mark.parametrize("marker", ["[Source 1]", "[1, p. 3]", "[1, page 9]", "[1] (page 3)"])
+def test_a_citation_with_a_label_or_a_page_is_checked_like_any_other(marker):
+    assert body(f"{PRICE} {marker}. Cats purr {marker}.") == (
+        f"{PRICE} [1]. Cats purr [1] [unsupported]."
+    )
+
+
+@pytest.mark.parametrize("fenced", ["```\n{}\n```", "Here it is:\n\n```markdown\n{}\n```"])
+def test_a_report_that_the_model_put_in_a_fence_is_still_checked(fenced):
+    assert body(fenced.format(f"# Oil\n\n{PRICE} [1]. Cats purr [7].")).endswith(
+        f"# Oil\n\n{PRICE} [1]. Cats purr [unsupported]."
+    )
+
+
+def test_a_swapped_word_is_doubted_until_the_model_confirms_it():
+    reworded = f"{PRICE.replace('crude', 'petroleum')} [1]."
+    assert "[unsupported]" in body(reworded)
+    assert body(reworded, {"verdict": "confirm", "quotation": PRICE}) == reworded
 
 
 def test_the_structure_of_a_report_survives_and_each_part_is_checked():

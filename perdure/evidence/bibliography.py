@@ -1,11 +1,11 @@
 """The source list: leaving out the one that a model wrote, and writing the true one."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from perdure.contracts import Source
+from perdure.contracts import Citation, Source
 from perdure.evidence.prose import is_web, link, literal
 from perdure.evidence.terms import terms
 from perdure.text import preview
@@ -23,11 +23,13 @@ _NAMED = re.compile(
 )
 
 
-def source_list(sources: Iterable[Source]) -> str:
+def source_list(citations: Sequence[Citation], sources: Mapping[int, Source]) -> str:
     entries = []
-    for source in sources:
+    for source in (sources[n] for n in sorted({citation.source for citation in citations})):
         title = preview(source.title, 200)
         name = link(title, source.url) if is_web(source.url) else literal(source.url)
+        if pages := sorted({c.page for c in citations if c.source == source.n and c.page}):
+            name += f" ({'pages' if pages[1:] else 'page'} {', '.join(map(str, pages))})"
         entries.append(f"- [{source.n}] {name}, retrieved {source.retrieved_at:%Y-%m-%d}")
     return "\n".join(["## Sources\n", *entries]) if entries else ""
 

@@ -33,7 +33,7 @@ class Sentence:
 class Draft:
     def __init__(self, markdown: str, sources: Mapping[int, Source]) -> None:
         self._prose = Prose(sources)
-        self._blocks = without_source_list(Node(_PARSER.parse(markdown)).children, sources)
+        self._blocks = without_source_list(list(_parse(markdown)), sources)
         self._lines: dict[Node, list[Sentence]] = {}
         for node in (node for block in self._blocks for node in block.walk()):
             if node.type == "inline" and node.token:
@@ -78,6 +78,18 @@ class Draft:
 
     def _text(self, node: Node) -> str:
         return self._prose.plain("".join(sentence.text for sentence in self._lines[node]))
+
+
+def _parse(markdown: str) -> Iterator[Node]:
+    """The blocks of a report. Models often fence all of it, which must not pass as code."""
+    blocks = Node(_PARSER.parse(markdown)).children
+    for block in blocks:
+        language = block.info.strip().lower() if block.type == "fence" else None
+        fenced = language in ("markdown", "md") and MARKER.search(block.content)
+        if fenced or (language is not None and len(blocks) == 1):
+            yield from Node(_PARSER.parse(block.content)).children
+        else:
+            yield block
 
 
 def _blocks(nodes: Sequence[Node], lines: Mapping[Node, str], gap: str = "\n\n") -> str:

@@ -8,6 +8,7 @@ from markdown_it.common.html_blocks import block_names
 from markdown_it.token import Token
 
 from perdure.contracts import Source
+from perdure.text import literal as escaped
 
 LOST = "[0]"
 """Stands where a citation or a link named no source, until its sentence has been judged."""
@@ -17,9 +18,12 @@ _FIRST_HELD = 0xF0000  # A private-use plane: no text means anything by these ch
 _HELD = re.compile("[\U000f0000-\U0010ffff]")
 _TOUCHING = re.compile(f"(?<={_HELD.pattern})(?={_HELD.pattern})")
 _RANGE = r"\^?\d{1,9}(?: ?[-–—~] ?\d{1,9})?"
+_CALLED = r"(?i:(?:sources?|quellen?|fuentes?|источник|来源):? ?)?"
+# A model that reads "(page 3)" before a passage repeats it. Code gives the page, which is checked.
+_PAGE = rf"(?i:pages?|pp?\.|seite|s\.|стр\.|с\.) ?{_RANGE}"
 _CITATION = re.compile(
-    rf"[\[［【〔]{{1,2}} ?({_RANGE}(?: ?[,;，；、] ?{_RANGE})*)"
-    rf"(?:†[^】\]]{{0,80}})? ?[\]］】〕]{{1,2}}"
+    rf"[\[［【〔]{{1,2}} ?({_CALLED}{_RANGE}(?: ?[,;，；、] ?{_CALLED}{_RANGE})*)"
+    rf"(?:†[^】\]]{{0,80}}|[,:]? {_PAGE})? ?[\]］】〕]{{1,2}}(?: ?\({_PAGE}\))?"
 )
 _URL = re.compile(
     r"(?:(?:https?|[a-z]{0,12})://|(?<![a-z])(?:www\.|mailto:|javascript:(?=\S)|data:\w+/))"
@@ -126,14 +130,13 @@ def is_web(url: str) -> bool:
 def link(label: str, url: str) -> str:
     """A link to a web address. Without a label, it shows the address."""
     target = quote(url, safe="%/:?#=&@+,;~!$*'")
-    shown = literal(label)
+    shown = literal(label).replace("]", "\\]")
     return f"[{shown}]({target})" if shown else f"<{target}>"
 
 
 def literal(text: str) -> str:
     """Markdown that shows this text on one line, less any address that a viewer would link."""
-    line = " ".join(_URL.sub(" ", text).split())
-    return re.sub(r"[\\`*\[\]<>~|]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+    return escaped(" ".join(_URL.sub(" ", text).split()))
 
 
 def _address(url: str) -> str:

@@ -98,8 +98,7 @@ class Check:
             else:
                 edits[sentence] = _cite(final.text, found)
                 citations += _citations(self._draft.claim(final), found)
-        cited = sorted({citation.source for citation in citations})
-        parts = self._draft.write(edits), appendix, source_list(self._sources[n] for n in cited)
+        parts = self._draft.write(edits), appendix, source_list(citations, self._sources)
         return Report("\n\n".join(filter(None, parts)), citations, counts)
 
     def _settle(

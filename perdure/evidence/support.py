@@ -25,6 +25,8 @@ WEIGHTS = {
     "number missing": -1.84,
 }
 _CONTRADICTED = 0.4  # Scales the score of a sentence that is wrong in a detail to below SUPPORTED.
+_UNSURE = 0.55  # The most that a sentence scores if it departs from its source.
+_FOLLOWS = 0.8  # The share of a sentence's words that makes it a retelling of another.
 _ALIGNED = 300  # Tokens. Alignment takes quadratic time, and no real sentence is longer.
 
 _NAME = regex.compile(r"(?<=\S\s\W?)\p{Lu}\p{L}+")
@@ -44,12 +46,14 @@ _REVERSING = frozenset(
 
 
 def score(sentence: str, evidence: Sequence[str]) -> float:
-    """From 0 to 1. A wrong number, quotation, name or negation keeps it under `SUPPORTED`."""
+    """From 0 to 1. A sentence that is wrong or changed in a detail stays under `SUPPORTED`."""
     if not evidence or not terms(sentence):
         return 0.0
     logit = sum(WEIGHTS[name] * value for name, value in features(sentence, evidence).items())
     likelihood = 1 / (1 + math.exp(-logit))
-    return likelihood if is_exact(sentence, evidence) else likelihood * _CONTRADICTED
+    if not is_exact(sentence, evidence):
+        return likelihood * _CONTRADICTED
+    return min(likelihood, _UNSURE) if departs(sentence, evidence) else likelihood
 
 
 def features(sentence: str, evidence: Sequence[str]) -> dict[str, float]:
@@ -109,6 +113,34 @@ def contradicts(sentence: str, evidence: Sequence[str]) -> bool:
             if renamed or (said[0] + written[0]).isdecimal():
                 return True
     return False
+
+
+def departs(sentence: str, evidence: Sequence[str]) -> bool:
+    """Whether the sentence follows one of the source's, but with another word or number in it.
+
+    That may be a synonym or a falsehood. Only a model can tell, so this does not bar its verdict.
+    """
+    original, present = closest(sentence, evidence), set(terms(" ".join(evidence)))
+    worded = {term for term in terms(sentence) if not term.isdecimal()}
+    if coverage(worded, set(terms(original))) >= _FOLLOWS and not (
+        has_figures(sentence, [original]) or has_figures(original, [sentence])
+    ):
+        return True  # Each has a number that the other lacks.
+    for said, written in _differences(_tokens(sentence), _tokens(original)):
+        ours, theirs = "".join(said), "".join(written)
+        if ours.isdecimal() and theirs.isdecimal() and ours != theirs:
+            return True
+        if len(said) == len(written) == 1 and _is_another_word(ours, theirs, present):
+            return True
+    return False
+
+
+def _is_another_word(said: str, written: str, present: set[str]) -> bool:
+    ours, theirs = terms(said), terms(written)
+    if said[:4] == written[:4] or {said, written} <= _REVERSING:
+        return False
+    # A short word is mostly an article, or a pronoun for something that the source names nearby.
+    return weight(theirs) >= 1 or (weight(ours) >= 1 and not present.issuperset(ours))
 
 
 def closest(sentence: str, evidence: Sequence[str]) -> str:
