@@ -25,11 +25,11 @@ def test_a_digest_says_no_model_wrote_it_and_quotes_passages_with_their_sources(
     passages = [Passage(2, 0, "It came\nby ship.", 3), Passage(1, 0, "# Rats\n\nThey bore fleas.")]
     sources = {1: source(1), 2: source(2, "ports.pdf", "ports.pdf"), 3: source(3, "Unused")}
 
-    result = digest("How did it come?", passages, sources, WHY)
+    result = digest("Which ship came?", passages, sources, WHY)
 
     assert result.passages == passages
     assert result.text.splitlines() == [
-        f"No model wrote this: {WHY}. These passages best match “How did it come?”:",
+        f"No model wrote this: {WHY}. These passages best match “Which ship came?”:",
         "",
         "> It came by ship. [2] (page 3)",
         "",
@@ -57,6 +57,14 @@ def test_a_passage_shown_twice_is_quoted_once():
     passage = Passage(1, 0, "It came by ship.")
 
     assert digest("How?", [passage, passage], {1: source(1)}, WHY).passages == [passage]
+
+
+def test_a_digest_warns_when_its_passages_do_not_name_the_subject():
+    passages = [Passage(1, 0, "Why do ships sink?")]
+
+    text = digest("Why do cats purr?", passages, {1: source(1)}, WHY).text
+
+    assert "Nothing matches “Why do cats purr?” well" in text
 
 
 def test_a_digest_with_nothing_to_quote_says_so():

@@ -7,9 +7,14 @@ from typing import NamedTuple
 from perdure.contracts import Source
 from perdure.evidence.passages import Passage
 from perdure.evidence.ranking import distinct
+from perdure.evidence.terms import terms
+from perdure.evidence.topics import Profile
 from perdure.text import literal, preview
 
 MAX_CHARS = 4_000
+
+_BEST = "These passages best match {}:"
+_NEAREST = "Nothing matches {} well, so these passages may not answer it:"
 
 _HEADING = re.compile(r"^#{1,6} +(?=\S)", re.MULTILINE)
 # A paragraph, a list's item and a table's row each keep a line. Other line ends are wrapping.
@@ -29,10 +34,13 @@ def digest(
     """Quote as many of the passages, which come best first, as fit in `MAX_CHARS`."""
     notice = f"No model wrote this: {literal(preview(why, 200)).rstrip('.')}."
     topic = f"“{literal(preview(goal))}”"
-    head = f"{notice} These passages best match {topic}:"
+    subject = Profile.of(goal).topic.keys()
     result = Digest(f"{notice} No evidence was found for {topic}.", [])
     for passage in distinct(passages):
         quoted = [*result.passages, passage]
+        # A search returns its best, however poor, and a quotation looks like an answer.
+        poor = subject.isdisjoint(terms(f"{sources[quoted[0].source].title} {quoted[0].text}"))
+        head = f"{notice} {(_NEAREST if poor else _BEST).format(topic)}"
         cited = sorted({passage.source for passage in quoted})
         listed = "\n".join(_entry(sources[n]) for n in cited)
         text = "\n\n".join([head, *map(_quote, quoted), "## Sources", listed])
