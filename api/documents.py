@@ -6,8 +6,7 @@ from fastapi import APIRouter, Query, UploadFile
 
 from perdure.api.problems import documented
 from perdure.api.routing import Perdure
-from perdure.contracts import MAX_PAGE, Document
-from perdure.store.documents import DocumentPage
+from perdure.contracts import MAX_PAGE, Document, DocumentPage
 
 router = APIRouter(prefix="/api/documents", tags=["Documents"])
 

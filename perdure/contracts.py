@@ -397,6 +397,12 @@ class Document(Output):
     created_at: datetime
 
 
+class DocumentPage(Output):
+    documents: list[Document]
+    next: str | None
+    """The cursor of the next page."""
+
+
 class ToolInfo(Output):
     name: str
     description: str

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from perdure.contracts import Document, Output
+from perdure.contracts import Document, DocumentPage
 from perdure.errors import Invalid, NotFound
 from perdure.evidence.index import weigh
 from perdure.evidence.indexing import read_and_index
@@ -24,12 +24,6 @@ log = logging.getLogger(__name__)
 
 _ID_LENGTH = 24
 _CHECKED_AT_ONCE = 250
-
-
-class DocumentPage(Output):
-    documents: list[Document]
-    next: str | None
-    """The cursor of the next page."""
 
 
 class Documents:
