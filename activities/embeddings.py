@@ -57,11 +57,6 @@ class Embeddings:
         self.problem: str | None = None
         """Why the latest `embed` had no model, for the run to say."""
 
-    def warm(self) -> None:
-        """Start loading in the background, so that the first run does not wait."""
-        if self._name.lower() != "none":
-            self._loading()
-
     async def embed(self, text: str) -> Embedding | None:
         """None if there is no model, or if it does not know the text's language."""
         if self._name.lower() == "none":

@@ -73,6 +73,14 @@ async def test_in_any_language_a_shared_subject_recalls_and_a_shared_template_do
     assert await research.recall(unrelated) == []
 
 
+async def test_a_goal_of_one_word_recalls_its_synonym_and_not_others_of_its_kind(research):
+    run = await research.remember("cars")
+    for goal in ("jazz", "Japan"):
+        await research.remember(goal)
+    assert await research.recall("automobiles") == [run]
+    assert await research.recall("chess") == await research.recall("China") == []
+
+
 async def test_the_closest_run_comes_first_and_a_sub_question_counts(research):
     exact = await research.remember("Lithium mining in Chile")
     wider = await research.remember("Battery supply chains", ["Where is lithium mining in Chile?"])

@@ -64,7 +64,10 @@ def relatedness(new: Profile, earlier: Profile, similarity: float | None) -> flo
     in_topic = _share(_shared(new.topic, earlier.topic), new.topic, earlier.topic)
     in_wording = _share(len({*new.wording} & {*earlier.wording}), new.wording, earlier.wording)
     # Shared words alone bring two embeddings closer, so the more there are, the more it takes.
-    by_meaning = similarity is not None and similarity >= 0.42 + 0.4 * max(in_topic, in_wording)
+    least = 0.42 + 0.4 * max(in_topic, in_wording)
+    if len(new.wording) == len(earlier.wording) == 1:
+        least = 0.8  # A lone word lies close to every other of its kind, as Japan does to China.
+    by_meaning = similarity is not None and similarity >= least
     if by_meaning or any(_same_subject(new.topic, t) for t in (earlier.topic, *earlier.questions)):
         return 1 + in_topic + (in_topic if similarity is None else max(similarity, 0))
     return 0
