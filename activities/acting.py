@@ -142,7 +142,7 @@ class _Action:
             result = str(error)
         except Exception as error:
             log.warning("The tool %s raised an exception.", tool.name, exc_info=True)
-            result = f"{type(error).__name__}: {error}"
+            result = f"{type(error).__name__}: {error}".removesuffix(": ")
         uncertain = status in (StepStatus.TIMED_OUT, StepStatus.INTERRUPTED) and not tool.repeatable
         return await self._complete(
             status,

@@ -141,7 +141,7 @@ async def _sandbox(settings: Settings) -> str:
     if isinstance(sandbox, Monty):
         raise _Degraded(
             "Code runs in Monty, a subset of Python. For all of Python, use a Linux host that "
-            "allows user namespaces."
+            "allows user namespaces and can download bubblewrap."
         )
     return "Code runs in Python under bubblewrap."
 

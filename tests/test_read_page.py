@@ -18,12 +18,6 @@ JAPANESE = "東京は日本の首都であり、多くの人が住んでいま�
 
 
 @pytest.fixture
-async def web():
-    async with ScriptedWeb() as web:
-        yield web
-
-
-@pytest.fixture
 async def private():
     async with ScriptedWeb() as web:
         web.page("/admin", "Secret")
@@ -83,6 +77,12 @@ async def test_only_urls_from_the_user_or_a_page_are_opened(web, asked):
             await read_page(invented, ctx)
     assert web.visits == ["/start"]
     assert FACT in await read_page(link, ctx)
+
+
+async def test_a_url_is_opened_as_it_was_given_and_not_as_the_model_spells_it(web, asked):
+    url = web.page("/tides", "High at noon.")
+    await read_page(url.replace("http:", "https:").replace("tides", "t%69des/"), await asked(url))
+    assert web.visits == ["/tides"]
 
 
 @pytest.mark.parametrize("url", ["file:///notes.txt", "ftp://127.0.0.1/", "http://", "http://[x"])

@@ -55,7 +55,8 @@ async def _permitted(text: str, ctx: ToolContext, policy: Policy) -> URL:
         raise ToolError(f"{preview(text)!r} is no http or https URL. Give a page's full address.")
     policy.check(url)
     # Otherwise a page could talk the model into sending data out, in a URL of its own making.
-    if not (await ctx.sources.may_open(text) or await ctx.sources.may_open(str(url))):
+    given = await ctx.sources.as_given(text) or await ctx.sources.as_given(str(url))
+    if not given or not (url := web_url(given if "://" in given else f"{url.scheme}://{given}")):
         raise ToolError(
             f"Refused: {preview(text, 200)} did not come from the user, a search result or a page "
             "that you read. Copy a URL exactly, or use web_search."

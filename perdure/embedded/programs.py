@@ -41,10 +41,13 @@ async def programs(settings: Settings, *packages: str) -> Path:
                 await download({package: VERSIONS[package] for package in packages}, prefix)
                 complete.touch()
     except DOWNLOAD_FAILED as error:
+        instead = "use your own servers by setting PERDURE_DATABASE_URL and TEMPORAL_ADDRESS"
+        if "bubblewrap" in packages:
+            instead = "do without it by setting PERDURE_SANDBOX=monty"
         raise Unavailable(
             f"Cannot download {' and '.join(packages)} from conda-forge into {prefix.parent} "
             f"({error}). Check the network and try again, set PERDURE_CACHE to a folder with room, "
-            "or use your own servers by setting PERDURE_DATABASE_URL and TEMPORAL_ADDRESS."
+            f"or {instead}."
         ) from None
     return prefix
 

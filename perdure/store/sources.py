@@ -99,15 +99,20 @@ class Sources:
 
     async def allow(self, urls: Iterable[str]) -> None:
         """Let the run open these URLs, which a search or a page has shown it."""
-        await self.database.rows(sql.allow, run=self.run, urls=[_plain(url) for url in urls])
+        urls = [clean(url) for url in urls]
+        await self.database.rows(sql.allow, run=self.run, urls=urls, plain=[*map(_plain, urls)])
 
-    async def may_open(self, url: str) -> bool:
-        """Whether this exact URL came from a person, a search or a page, and not from the model."""
+    async def as_given(self, url: str) -> str | None:
+        """This URL as a person, a search or a page spelt it. None if only the model has.
+
+        That spelling is the one to open, since the model's could carry data in its choices.
+        """
         wanted = _plain(url)
         row = await self.database.row(sql.provenance, run=self.run, step=self.step, url=wanted)
         if row is None:
-            return False
-        return row["seen"] or any(wanted in _addresses(text) for text in row["said"] if text)
+            return None
+        said = (address for text in row["said"] if text for address in _addresses(text))
+        return row["seen"] or next((given for given in said if _plain(given) == wanted), None)
 
 
 def _key(url: str, snippet: bool) -> str:
@@ -128,7 +133,7 @@ def _addresses(text: str) -> Iterator[str]:
         if "." in word or "://" in word:
             start = re.search(r"(?i)https?://", word)
             word = word[start.start() :] if start else word.lstrip("('*")
-            yield from map(_plain, (word, word.rstrip(_CLOSERS), word.rstrip(".,;:!?")))
+            yield from (word, word.rstrip(_CLOSERS), word.rstrip(".,;:!?"))
 
 
 def _excerpts(passages: Sequence[Passage], n: int) -> str:

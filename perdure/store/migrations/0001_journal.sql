@@ -173,10 +173,11 @@ CREATE TABLE passages (
     PRIMARY KEY (run, step_number, source, start)
 );
 
--- Hashes of the URLs that a run has come across, and so may open.
+-- The URLs that a run has come across, and so may open.
 CREATE TABLE links (
     run  uuid NOT NULL REFERENCES runs ON DELETE CASCADE,
-    hash uuid NOT NULL,
+    hash uuid NOT NULL,  -- the same for every spelling
+    url  text NOT NULL,
     PRIMARY KEY (run, hash)
 );
 

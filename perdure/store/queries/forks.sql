@@ -51,7 +51,7 @@ WITH kept AS (
     INSERT INTO passages SELECT :run, step_number, source, start, rank, page, text
     FROM passages WHERE run = :parent AND step_number < :cut
 ), copied_links AS (
-    INSERT INTO links SELECT :run, hash FROM links WHERE run = :parent AND :cut > 1
+    INSERT INTO links SELECT :run, hash, url FROM links WHERE run = :parent AND :cut > 1
 )
 UPDATE runs SET
     step_count = :cut - 1, last_event_id = :cut - 1, rounds = (SELECT coalesce(max(round), 0) FROM kept)

@@ -42,11 +42,12 @@ SELECT source, start, text, page FROM (
 ORDER BY rank, step_number;
 
 -- name: allow
-INSERT INTO links SELECT :run, md5(url)::uuid FROM unnest(:urls::text[]) AS url ORDER BY 2
+INSERT INTO links
+SELECT :run, md5(plain)::uuid, url FROM unnest(:plain::text[], :urls::text[]) AS u (plain, url) ORDER BY 2
 ON CONFLICT DO NOTHING;
 
 -- name: provenance
-SELECT EXISTS (SELECT FROM links WHERE run = r.id AND hash = md5(:url)::uuid) AS seen,
+SELECT (SELECT url FROM links WHERE run = r.id AND hash = md5(:url)::uuid) AS seen,
        ARRAY[goal, request ->> 'instructions']
            || ARRAY(SELECT text FROM messages WHERE run = r.id)
            || ARRAY(SELECT url FROM sources WHERE run = r.id AND key LIKE 'recalled:%')
