@@ -1,15 +1,15 @@
 """Research that builds on research: recalling related runs, and becoming one."""
 
-import re
 from dataclasses import replace
 from uuid import UUID
 
 from perdure.activities.attempt import Attempt
 from perdure.activities.web.policy import Policy, web_url
 from perdure.admission import RESEARCH_TOOLS
+from perdure.evidence.prose import cited, renumber
 from perdure.store.journal import Entry, NewStep
 from perdure.store.memory import Memory
-from perdure.store.notes import CITATION, Recalled, read_notebook, sql
+from perdure.store.notes import Recalled, read_notebook, sql
 from perdure.store.sources import Sources
 from perdure.text import preview
 
@@ -46,23 +46,21 @@ async def _take_over(attempt: Attempt, run: UUID, most: int) -> list[Recalled]:
     theirs = Sources(database, run)
     if (heading := await database.row(sql.heading, run=run)) is None:
         return []
-    cited = [f for f in (await read_notebook(database, run)).findings if _cited(f.note)][:most]
-    permitted = {n for n, source in (await theirs.all()).items() if _admits(attempt, source.url)}
+    sources = await theirs.all()
+    permitted = {n for n, source in sources.items() if _admits(attempt, source.url)}
+    findings = (await read_notebook(database, run)).findings
+    notes = [(f.question, f.note, cited(f.note, sources)) for f in findings if f.note]
+    notes = [(question, note, ns) for question, note, ns in notes if ns and ns <= permitted][:most]
     numbers = {}
-    for n in sorted({n for finding in cited for n in _cited(finding.note)}):
-        if n in permitted and (copy := await ours.copy(theirs, n)):
+    for n in sorted({n for _, _, ns in notes for n in ns}):
+        if copy := await ours.copy(theirs, n):
             numbers[n] = copy
     passages = [p for p in await theirs.shown() if p.source in numbers]
     await ours.show([replace(p, source=numbers[p.source]) for p in passages])
-
-    def renumber(marker: re.Match[str]) -> str:
-        return "".join(f"[{numbers[n]}]" for n in _cited(marker[0]) if n in numbers)
-
     run_id, goal, date = heading
     return [
-        Recalled(run_id, preview(goal, 200), date, f.question, CITATION.sub(renumber, f.note or ""))
-        for f in cited
-        if numbers.keys() >= set(_cited(f.note))
+        Recalled(run_id, preview(goal, 200), date, question, renumber(note, numbers))
+        for question, note, _ in notes
     ]
 
 
@@ -71,10 +69,6 @@ def _admits(attempt: Attempt, address: str) -> bool:
     request = attempt.request.model_copy(update={"web": True})
     url = web_url(address)
     return url is None or Policy.of(request, attempt.resources.settings).admits(url)
-
-
-def _cited(note: str | None) -> list[int]:
-    return [int(n) for marker in CITATION.findall(note or "") for n in marker.split(",")]
 
 
 async def persist(attempt: Attempt) -> Entry:

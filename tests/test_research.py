@@ -1,9 +1,11 @@
+import asyncio
 from datetime import UTC, datetime
 from itertools import count
 
 import pytest
 
 from perdure.activities.planning import questions_in
+from perdure.evidence.prose import renumber
 from perdure.testing import call, fail
 from tests.support import question_of, researcher, stage_of, waiting
 
@@ -273,3 +275,37 @@ async def test_failed_research_resumes_and_repeats_no_recorded_call(client, mode
         ["synthesize"],
         3,
     )
+
+
+async def test_a_report_written_at_a_limit_is_written_again_for_a_message(client, model, island):
+    usual = researcher(QUESTIONS[:1])
+    model.respond(lambda r: [asyncio.Event()] if stage_of(r) == "reflect" else usual(r))
+    parent = await research(client, deadline=6)
+    assert (parent.status, parent.steps[-1].stage) == ("over_budget", "verify")
+    model.respond(usual)
+    model.requests.clear()
+
+    fork = await client.fork(parent.run_id, message="In French", deadline=None)
+    await client.wait(fork.run_id)
+
+    [writer] = [request for request in model.requests if stage_of(request) == "synthesize"]
+    assert "In French" in writer.text
+
+
+async def test_a_short_tool_timeout_does_not_keep_research_planning(client, model, island):
+    model.respond(researcher(QUESTIONS[:1]))
+    run = await research(client, tool_timeout=1e-9)
+    assert [step.status for step in run.steps if step.stage == "plan"] == ["completed"]
+
+
+async def test_a_note_that_cites_nothing_leaves_its_question_unanswered(client, model, island):
+    usual = researcher([QUESTIONS[0], sauna := "Has the ferry a sauna?"])
+    model.respond(
+        lambda r: "No word of one." if r.results and question_of(r) == sauna else usual(r)
+    )
+    assert sauna in (await research(client)).final_answer.partition("## Not answered")[2]
+
+
+def test_a_recalled_note_is_renumbered_in_every_form_of_citation():
+    note = "A [1-3]. B 【2】. C [Source 3, 9]."
+    assert renumber(note, {1: 4, 2: 5, 3: 1}) == "A [4][5][1]. B [5]. C [1]."

@@ -1,7 +1,7 @@
 """One line of a model's Markdown, made safe: no images or HTML, and links only to sources."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from urllib.parse import quote, unquote
 
 from markdown_it.common.html_blocks import block_names
@@ -108,10 +108,7 @@ class Prose:
         return self._hold(link(shown, source.url), shown)
 
     def _citation(self, match: re.Match[str]) -> str:
-        numbers: list[int] = []
-        for first, last in re.findall(r"(\d+)(?: ?[-–—~] ?(\d+))?", match[1]):
-            low, high = int(first), int(last or first)
-            numbers += [low, *(n for n in sorted(self._sources) if low < n < high), high]
+        numbers = _numbers(match, self._sources)
         indexing = 0 in numbers and match[0] != LOST  # As in the interval [0, 1].
         if indexing or (min(numbers) > 999 and self._sources.keys().isdisjoint(numbers)):  # A year.
             return f"[{self._hold(match[1], match[1])}]"
@@ -121,6 +118,36 @@ class Prose:
         held = self._held.setdefault((markdown, plain), chr(_FIRST_HELD + len(self._held)))
         self._markdown[ord(held)], self._plain[ord(held)] = markdown, plain
         return held
+
+
+def cites(text: str) -> bool:
+    """Whether a text has a citation, in any of the forms that models write."""
+    return _CITATION.search(text) is not None
+
+
+def cited(text: str, sources: Collection[int]) -> set[int]:
+    """Those of the sources that a text cites."""
+    return {
+        n for match in _CITATION.finditer(text) for n in _numbers(match, sources) if n in sources
+    }
+
+
+def renumber(text: str, numbers: Mapping[int, int]) -> str:
+    """Give each citation its new number, and remove those that have none."""
+
+    def anew(match: re.Match[str]) -> str:
+        old = dict.fromkeys(_numbers(match, numbers))
+        return "".join(f"[{numbers[n]}]" for n in old if n in numbers)
+
+    return _CITATION.sub(anew, text)
+
+
+def _numbers(citation: re.Match[str], sources: Collection[int]) -> list[int]:
+    numbers: list[int] = []
+    for first, last in re.findall(r"(\d+)(?: ?[-–—~] ?(\d+))?", citation[1]):
+        low, high = int(first), int(last or first)
+        numbers += [low, *(n for n in sorted(sources) if low < n < high), high]
+    return numbers
 
 
 def is_web(url: str) -> bool:

@@ -1,16 +1,14 @@
 """What a research run has asked and found, read from its steps."""
 
-import re
 from dataclasses import dataclass, field
 from uuid import UUID
 
 from perdure.contracts import Stage, StepStatus
+from perdure.evidence.prose import cites
 from perdure.store.database import Queries, Session
 from perdure.text import preview
 
 sql = Queries("notes")
-
-CITATION = re.compile(r"\[(\d{1,6}(?:\s*,\s*\d{1,6})*)\]")
 
 
 @dataclass(frozen=True)
@@ -32,10 +30,7 @@ class Finding:
     read: bool = False
     """Whether a tool showed it any passage."""
     problem: str | None = None
-
-    @property
-    def answered(self) -> bool:
-        return bool(self.note and (self.read or CITATION.search(self.note)))
+    answered: bool = False
 
     @property
     def shortfall(self) -> str:
@@ -82,4 +77,10 @@ async def read_notebook(database: Session, run: UUID) -> Notebook:
                 finding.problem = step["text"]
         elif step["text"]:
             own_searches.append(step["text"])
+    # A search nearly always shows some passage. A note that cites none of them found nothing,
+    # unless this model never cites in its notes.
+    notes_cite = any(cites(finding.note or "") for finding in findings.values())
+    for finding in findings.values():
+        if finding.note:
+            finding.answered = cites(finding.note) if notes_cite else finding.read
     return Notebook(list(dict.fromkeys(recalled)), list(findings.values()), own_searches)
