@@ -26,7 +26,9 @@ async def open_run(resources: Resources, opening: Opening) -> Cursor:
         "first_execution": opening.first_execution,
         "model": profile.model,
     }
-    if (run := await database.row(sql.claim, **claim)) is None:  # Started from Temporal's side.
+    is_first = execution == opening.first_execution
+    run = await database.row(sql.claim, **claim)
+    if run is None and is_first and not opening.accepted:  # Started from Temporal's side.
         request = _request(opening, run_id)
         await admit(request, profile, database)
         with suppress(Conflict):
@@ -38,7 +40,7 @@ async def open_run(resources: Resources, opening: Opening) -> Cursor:
         raise Conflict(f"The id {run_id!r} belongs to another run. Start this one under a new id.")
 
     request = (await resources.setup(resources.journal(run["id"]))).request
-    if execution == opening.first_execution:
+    if is_first:
         try:  # A client can accept a run when no worker is there to say what it can serve.
             await admit(request, profile, database)
         except Invalid as error:
@@ -53,6 +55,7 @@ async def open_run(resources: Resources, opening: Opening) -> Cursor:
         seconds_left=request.deadline and request.deadline - run["seconds_open"],
         deadline=request.deadline,
         has_model=profile.has_model,
+        plan_needs_approval=profile.has_model and "plan" in request.approve,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from perdure.contracts import WEB_TOOLS, Kind, RunRequest, WorkerProfile
-from perdure.errors import Invalid
+from perdure.errors import Invalid, ToolError
 from perdure.store.database import Database
 
 RESEARCH_TOOLS = ("search_documents", "web_search", "read_page", "code_execution")
@@ -42,9 +42,21 @@ def check_request(request: RunRequest, worker: WorkerProfile | None) -> None:
         if request.kind is not Kind.AGENT:
             raise Invalid("output_schema is for agents: research writes a report. Remove it.")
         check_schema(request.output_schema)
+    if request.include_domains or request.exclude_domains:
+        _check_domains(request)
     if worker:
         _check_tools(request, [tool.name for tool in worker.tools])
         check_model(request, worker)
+
+
+def _check_domains(request: RunRequest) -> None:
+    from perdure.activities.web.policy import domains
+
+    try:
+        for field in ("include_domains", "exclude_domains"):
+            domains(getattr(request, field), field)
+    except ToolError as error:
+        raise Invalid(str(error)) from None
 
 
 def _check_tools(request: RunRequest, available: list[str]) -> None:
@@ -69,11 +81,13 @@ def check_model(request: RunRequest, worker: WorkerProfile) -> None:
         return
     if worker.model_problem and not request.model:
         raise Invalid(worker.model_problem)
-    if request.max_cost and (model := request.model or worker.model):
+    if request.max_cost:
         from perdure.prices import cost
 
-        if cost(model, 1, 1, prices=worker.prices, url=worker.provider) is None:
-            raise Invalid(unknown_price(model))
+        summarizer = worker.summary_model if request.kind is Kind.AGENT else None
+        for model in filter(None, (request.model or worker.model, summarizer)):
+            if cost(model, 1, 1, prices=worker.prices, url=worker.provider) is None:
+                raise Invalid(unknown_price(model))
 
 
 def unknown_price(model: str) -> str:

@@ -118,8 +118,14 @@ class Client:
     async def resume(self, run_id: str, /, **changes: Any) -> Run:
         """Go on with a failed, cancelled or limited run, perhaps with `Changes`."""
         request = _changed((await self._runs.head(run_id)).request, Changes.parse(changes))
-        run = await self._runs.reopen(request, await self._admit(request))
-        return await self._launch(run, replace=True)  # Its last workflow may still be closing.
+        model, workflows = await self._admit(request), await self.workflows()
+        # Named before the run reopens: after that, the latest could be the one that resumes it.
+        last = await workflows.latest_execution(run_id)
+        run = await self._runs.reopen(request, model, last)
+        if last:
+            with suppress(Unavailable):  # Shut out of the journal, it will end by itself.
+                await workflows.terminate(run, last)
+        return await self._launch(run)
 
     async def fork(self, run_id: str, /, **fields: Any) -> Run:
         """Start a new run from the first steps of another. The fields are those of `Fork`."""
@@ -236,9 +242,7 @@ class Client:
         if approval.approved and approval.tool_args is not None:
             await self._check_edit(run_id, step, approval.tool_args)
         await self._runs.decide(run, step, approval)
-        with suppress(
-            Unavailable
-        ):  # It is in the journal, so the sweeper will signal if we cannot.
+        with suppress(Unavailable):  # It is in the journal, so the sweeper will signal.
             await (await self.workflows()).wake(run, self.database)
         return await self.step(run_id, step)
 
@@ -301,7 +305,9 @@ class Client:
         wanted = self.stack.embedded if self._brings_worker is None else self._brings_worker
         if wanted and not self._read_only:
             if not self.standby:
-                self.standby = Standby(self.settings, self.stack, self._workers, self._tools)
+                self.standby = Standby(
+                    self.settings, self.stack, self._workers, self.workflows, self._tools
+                )
                 self._held.push_async_callback(self.standby.close)
             await self.standby.ready()
 
@@ -326,10 +332,10 @@ class Client:
         if schema and steps[0].tool_name != "task_complete" and (problem := mistakes(schema, args)):
             raise Invalid(f"tool_args do not fit {steps[0].tool_name}: {problem}. Mend them.")
 
-    async def _launch(self, run: Head, *, replace: bool = False) -> Run:
+    async def _launch(self, run: Head) -> Run:
         if run.execution is None and not run.status.final:
             with suppress(Unavailable):  # It is in the journal, so the sweeper will start it.
-                await (await self.workflows()).start(run, replace=replace)
+                await (await self.workflows()).start(run)
         return await self.get(run.run_id)
 
 

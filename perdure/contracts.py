@@ -424,6 +424,7 @@ class WorkerProfile(Output):
     """The default model."""
     model_problem: str | None = None
     """Why there is no default model, when one is configured."""
+    summary_model: str | None = None
     provider: str | None = None
     """The model's server, on which prices depend. None is OpenAI."""
     prices: dict[str, tuple[float, float]] = {}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -16,12 +16,13 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import TemporalError
 from temporalio.runtime import Runtime
 from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
 from perdure.embedded.stack import Stack
 from perdure.errors import Misconfigured, Unavailable
-from perdure.protocol import WAKE
+from perdure.protocol import ACCEPTED, WAKE
 from perdure.settings import Settings
 from perdure.store.database import Database
 from perdure.store.runs import Head, sql
@@ -55,9 +56,8 @@ class Workflows:
         self.temporal = temporal
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
 
-    async def start(self, run: Head, *, replace: bool = False) -> None:
-        """Start a run's workflow. One that is open under its id is kept, or else replaced."""
-        policy = WorkflowIDConflictPolicy
+    async def start(self, run: Head) -> None:
+        """Start a run's workflow, unless one is open under its id."""
         async with self._starting:
             with self.reaching():
                 await self.temporal.start_workflow(
@@ -65,9 +65,8 @@ class Workflows:
                     run.request.model_dump(mode="json", exclude_defaults=True),
                     id=run.run_id,
                     task_queue=run.task_queue,
-                    id_conflict_policy=policy.TERMINATE_EXISTING
-                    if replace
-                    else policy.USE_EXISTING,
+                    id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                    memo={ACCEPTED: True},
                     task_timeout=_TASK_TIMEOUT,
                     static_summary=literal(preview(run.request.goal, 150)),
                     rpc_timeout=RPC_TIMEOUT,
@@ -85,6 +84,23 @@ class Workflows:
     async def cancel(self, run: Head) -> None:
         with self.reaching():
             await self.temporal.get_workflow_handle(run.run_id).cancel(rpc_timeout=RPC_TIMEOUT)
+
+    async def latest_execution(self, run_id: str) -> str | None:
+        with self.reaching():
+            handle = self.temporal.get_workflow_handle(run_id)
+            return (await handle.describe(rpc_timeout=RPC_TIMEOUT)).run_id
+        return None
+
+    async def terminate(self, run: Head, execution: str) -> None:
+        """End an execution that a resume replaces, if it is still closing."""
+        with self.reaching():
+            handle = self.temporal.get_workflow_handle(run.run_id, run_id=execution)
+            await handle.terminate(reason="The run was resumed", rpc_timeout=RPC_TIMEOUT)
+
+    async def closed(self, run_id: str, execution: str | None) -> None:
+        """Wait until an execution (None: the latest) has closed, in whatever way."""
+        with suppress(TemporalError):
+            await self.temporal.get_workflow_handle(run_id, run_id=execution).result()
 
     async def delete(self, run: Head) -> None:
         """Temporal ends an open execution first, and removes histories in the background."""

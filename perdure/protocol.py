@@ -14,6 +14,8 @@ MAIN = "main"
 """The thread that says how far a run has come: an agent's turns, or research's inquiries."""
 WAKE = "wake"
 """The signal that tells a workflow to look in the journal."""
+ACCEPTED = "accepted"
+"""The memo of a workflow whose run was in the journal before it started."""
 MODEL_FAILED = "ModelFailed"
 """The type of the error that an activity raises when its model call will not succeed."""
 
@@ -40,6 +42,8 @@ class Opening:
     """As it was given: the activity validates it."""
     first_execution: str
     """Of the chain of resets and continue-as-news that this execution belongs to."""
+    accepted: bool = False
+    """A client wrote the run's record, so a missing one has been deleted."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Cursor:
     seconds_left: float | None
     deadline: float | None
     has_model: bool
+    plan_needs_approval: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,15 @@
 """JSON Schemas from callers, tool files and MCP servers: checking them, and values against them."""
 
+from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+import regex
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
+from jsonschema.protocols import Validator
+from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 # Without an explicit registry, jsonschema would download whatever a `$ref` names.
 _NOTHING_REMOTE: Registry[Any] = Registry()
 _MOST_MISTAKES = 10
+_LONGEST_MATCH = 0.25  # Seconds. A pattern can backtrack for years, and the event loop with it.
 
 
 def check_schema(schema: dict[str, Any]) -> None:
@@ -35,12 +40,25 @@ def check_schema(schema: dict[str, Any]) -> None:
 
 def mistakes(schema: dict[str, Any], value: Any) -> str | None:
     """What is wrong with a value, in one line, or None. The schema has passed `check_schema`."""
-    validator = validator_for(schema, Draft202012Validator)(schema, registry=_NOTHING_REMOTE)
+    dialect = _with_timed_patterns(validator_for(schema, Draft202012Validator))
+    # A `$ref` back to a root that names its dialect would bring the plain validator back.
+    root = {keyword: rule for keyword, rule in schema.items() if keyword != "$schema"}
+    validator = dialect(root, registry=_NOTHING_REMOTE)
     try:
         errors = list(islice(validator.iter_errors(value), _MOST_MISTAKES))
-    except Exception as error:  # Such as `$ref`s that go round in a circle.
+    except Exception as error:  # Such as `$ref`s that go round in a circle, or a slow pattern.
         return f"$: the schema cannot be applied to this value ({type(error).__name__})"
     return "; ".join(_describe(best_match([error])) for error in errors) or None
+
+
+@cache
+def _with_timed_patterns(dialect: Any) -> Any:
+    return extend(dialect, {"pattern": _match})  # type: ignore[no-untyped-call]
+
+
+def _match(_validator: Validator, pattern: str, value: Any, _: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not regex.search(pattern, value, timeout=_LONGEST_MATCH):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _check_references(resource: Resource[Any], resolver: "Resolver[Any]") -> None:

@@ -136,6 +136,15 @@ async def test_a_tool_that_is_not_on_offer_never_runs(client, model, ledger):
     assert not ledger.calls("pay")
 
 
+async def test_a_pattern_that_backtracks_without_end_fails_only_its_step(client, model):
+    model.script("a" * 80 + "!", "b", "aaa")
+    run = await client.run("Spell", output_schema={"type": "string", "pattern": "^(a|aa)+$"})
+    assert ([step.status for step in run.steps], run.output) == (
+        ["failed", "failed", "completed"],
+        "aaa",
+    )
+
+
 async def test_the_model_mends_an_answer_until_it_fits_the_schema(client, model):
     model.script(
         "Two teas", done({"item": "tea", "count": "two"}), done({"item": "tea", "count": 2})
@@ -193,6 +202,7 @@ async def test_the_same_id_and_request_is_the_same_run(client, model):
         ({"approve": ["plan"]}, "no tool 'plan'"),
         ({"documents": ["nothing"]}, "no document 'nothing'"),
         ({"output_schema": {"type": "thing"}}, "JSON Schema"),
+        ({"exclude_domains": ["a.test:news"]}, "exclude_domains holds 'a.test:news'"),
         ({"max_cost": 1}, "PERDURE_MODEL_PRICES"),
         ({"kind": "research", "web": False, "tools": []}, "nothing to search"),
         ({"context": json.loads("[" * 50 + "]" * 50)}, "nests"),

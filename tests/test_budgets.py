@@ -1,11 +1,13 @@
 import asyncio
 import random
 from itertools import count
+from uuid import uuid4
 
 import pytest
 
+from perdure.errors import Invalid
 from perdure.testing import HangUp, call
-from tests.support import researcher, waiting
+from tests.support import researcher, stage_of, waiting
 
 PRICES = {"scripted": (2, 10)}
 
@@ -106,3 +108,54 @@ async def test_a_deadline_ends_a_wait_for_approval(client, model, ledger):
     run = await client.wait(run.run_id)
     assert (run.status, run.steps[0].status) == ("over_budget", "cancelled")
     assert not ledger.calls("pay")
+
+
+async def test_a_deadline_does_not_start_research_whose_plan_awaits_approval(client, model, web):
+    web.page("tide", "The tide is 3 metres high.")
+    model.respond(researcher(["tide"]))
+    run = await client.run("Tide", kind="research", approve=["plan"], deadline=3, memory=False)
+    assert (run.status, run.sources, model.count) == ("over_budget", [], 1)
+
+
+async def test_max_cost_is_refused_once_a_runs_cost_is_unknown(client, model):
+    model.respond(tireless)
+    run = await client.run("Go", model="unpriced", max_iter=1)
+    with pytest.raises(Invalid, match="Fork it"):
+        await client.resume(run.run_id, model="scripted", max_cost=0.001, max_iter=9)
+
+
+async def test_max_cost_needs_the_price_of_the_summary_model_too(connect):
+    client = await connect(model_prices=PRICES, summary_model="unpriced", task_queue=uuid4().hex)
+    with pytest.raises(Invalid, match="'unpriced'"):
+        await client.start("Go", max_cost=1)
+
+
+async def test_a_closing_answer_does_not_stand_once_its_tool_has_returned(client, model, ledger):
+    model.respond(lambda r: call("pay", amount=99) if r.tools else r.results[-1])
+    run_id = (await client.start("Pay", deadline=4, max_iter=1, context=ledger.context)).run_id
+    await waiting(client, run_id)
+    await client.tell(run_id, "Be brief")
+    assert "may or may not" in (await client.wait(run_id)).final_answer
+    shown = (await client.prompt(run_id, 2)).messages
+    assert [m.text for m in shown] == [m.text for m in model.requests[1].messages]
+
+    await client.resume(run_id, deadline=None)
+    await waiting(client, run_id)
+    await client.approve(run_id, 1)
+
+    assert (await client.wait(run_id)).final_answer == "Paid 99"
+
+
+@pytest.mark.parametrize("going_on", ["resume", "fork"])
+async def test_research_that_met_its_budget_goes_on_to_a_report(client, model, workloads, going_on):
+    model.respond(workloads["research"])
+    limited = await client.run("Tides", kind="research", memory=False, max_tokens=5_000)
+    assert limited.status == "over_budget"
+
+    run = await getattr(client, going_on)(limited.run_id, max_tokens=None, max_rounds=1)
+    run = await client.wait(run.run_id)
+
+    assert (run.status, run.final_answer[:8]) == ("completed", "# Report")
+    assert [stage_of(request) for request in model.requests].count("plan") == 1
+    notes = [step for step in run.steps if step.question and not step.tool_name]
+    assert sorted(note.question for note in notes if note.round == 1) == ["fact", "tides", "topic"]

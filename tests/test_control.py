@@ -267,3 +267,37 @@ async def test_runs_are_listed_newest_first_by_page_and_found_by_text(client, mo
     assert [run.run_id for run in (await client.list(q=f"{word} 10%")).runs] == [ids[1]]
     assert not (await client.list(q=f"{word}%off")).runs
     assert not (await client.list(q=word, status="failed")).runs
+
+
+async def test_a_fork_of_a_fork_keeps_the_conversation_and_has_whole_events(client, model, start):
+    model.script("Paris", "Two million", "The Seine")
+    run = await client.wait(await start())
+    for message in ("How big?", "Which river?"):
+        run = await client.wait((await client.fork(run.run_id, message=message)).run_id)
+    said = [message.text for message in model.requests[2].messages[2:]]
+    assert said == ["Paris", "How big?", "Two million", "Which river?"]
+    events = [event async for event in client.stream(run.run_id)]
+    assert [event.id for event in events] == list(range(1, run.last_event_id + 1))
+    assert [event.event for event in events] == ["step", "step", "step", "status", "done"]
+    assert not [event async for event in client.stream(run.run_id, after=10**12)]
+
+
+async def test_messages_sent_while_a_run_waits_reach_the_next_turn(client, model, start):
+    model.script(fail(429, headers={"Retry-After": "1"}), call("pay", amount=60), DONE)
+    await waiting(client, run_id := await start())
+    await client.tell(run_id, "In euros")
+    await until(client, run_id, lambda run: "approval" in (run.reason or ""))
+    await client.tell(run_id, "Then stop")
+    await client.approve(run_id, 1)
+    run = await client.wait(run_id)
+    assert [step.messages for step in run.steps] == [["In euros"], ["Then stop"]]
+
+
+async def test_a_resume_with_fewer_turns_than_were_taken_closes_at_once(client, model, start):
+    usual = counting(9)
+    model.respond(lambda r: fail(401, "Bad key") if r.turn == 3 and r.tools else usual(r))
+    run_id = await start()
+    assert (await client.wait(run_id)).status == "failed"
+    await client.resume(run_id, max_iter=1)
+    run = await client.wait(run_id)
+    assert (run.status, run.final_answer, model.count) == ("max_iter", "Counted", 5)

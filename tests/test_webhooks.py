@@ -60,6 +60,7 @@ async def test_a_failing_receiver_is_retried_and_holds_no_run_up(receiver, conne
     first = await client.run("One")
     await eventually(lambda: receiver.received)
     assert (await client.run("Two")).status == "completed"
+    await eventually(lambda: len(receiver.received) == 2, timeout=10)  # Before the first times out.
 
     hanging.set_result(500)
 

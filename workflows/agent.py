@@ -17,6 +17,11 @@ _LONGEST_HISTORY = 1_500
 class Agent(RunWorkflow):
     kind = Kind.AGENT
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._acted = 0
+        """The last turn whose tools have all returned."""
+
     @workflow.run
     async def run(self, request: Any = None) -> Outcome:
         return await self.perform(request)
@@ -26,9 +31,10 @@ class Agent(RunWorkflow):
         # From the last recorded turn, which costs nothing again and may have tools yet to run.
         first = max(1, self.cursor.position)
         for number in range(first, max(first, max_iter) + 1):
-            steps = await self.take(Turn(run, Stage.ACT, MAIN, number))
+            steps = await self.decide(Turn(run, Stage.ACT, MAIN, number))
             self.position = number
-            answer = answer_in(steps)
+            answer = answer_in(await self.act(steps))
+            self._acted = number
             if answer and (outcome := await self.finish(Status.COMPLETED, answer)):
                 return outcome
             # Between turns no tool is in flight, and the journal holds all that we need.
@@ -37,9 +43,12 @@ class Agent(RunWorkflow):
         return await self.wrap_up(Status.MAX_ITER, f"it has taken its {max_iter} turns")
 
     async def best_answer(self, why: str) -> StepRef:
-        number = max(self.position, self.cursor.position) + 1
-        closing = Turn(self.cursor.run, Stage.ACT, "closing", number, last=True, closing=True)
+        taken = max(self.position, self.cursor.position)
+        # An answer given with tools outstanding has its own key, so that a resume gives another.
+        thread = "closing" if self._acted == taken else "closing-early"
+        closing = Turn(self.cursor.run, Stage.ACT, thread, taken + 1, last=True, closing=True)
         if answer := answer_in(await self.if_possible(self.take(closing)) or ()):
             return answer
-        [progress] = await self.take(replace(closing, thread="progress", why=why), "list_progress")
+        by_code = replace(closing, thread=f"{thread}-by-code", why=why)
+        [progress] = await self.take(by_code, "list_progress")
         return progress

@@ -26,9 +26,9 @@ class Research(RunWorkflow):
 
     def __init__(self) -> None:
         super().__init__()
-        self._has_searched = False
+        self._has_plan = self._has_searched = False
         self._latest_step = 0
-        """Numbers the report, so that it is written again only if more has been found."""
+        """Numbers the report, so that it is written again only if the run has gone further."""
 
     @workflow.run
     async def run(self, request: Any = None) -> Outcome:
@@ -41,12 +41,12 @@ class Research(RunWorkflow):
         return outcome
 
     async def _inquire(self) -> StepRef:
-        self._has_searched = False
+        self._has_plan = self._has_searched = False
         recalled = await self._recall()
         if not self.cursor.has_model:
             await self._search_unless_done()
             return await self._digest("no model is configured", since=recalled.number)
-        questions = await self._plan()
+        questions, self._has_plan = await self._plan(), True
         for round_number in range(1, self.cursor.max_rounds + 1):  # A model can always find a gap.
             await self._research(round_number, questions)
             if round_number == self.cursor.max_rounds:
@@ -59,6 +59,8 @@ class Research(RunWorkflow):
         return report
 
     async def best_answer(self, why: str) -> StepRef:
+        if self.cursor.plan_needs_approval and not self._has_plan:
+            return await self._digest(why)  # Nothing may be searched or spent without one.
         await self.if_possible(self._search_unless_done())
         if self.cursor.has_model and (draft := await self.if_possible(self._synthesize())):
             checked = await self.if_possible(self._verify(draft))
@@ -119,6 +121,8 @@ class Research(RunWorkflow):
         for number in range(1, _TRIES + 1):
             turn = self._turn(Stage.REFLECT, f"reflect{round_number}", number, round=round_number)
             if reflection := answer_in(await self.take(turn)):
+                # It may have read a message, which a report written at a limit before it has not.
+                self._latest_step = max(self._latest_step, reflection.number)
                 return reflection.questions
         return []
 

@@ -13,6 +13,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_
 
 from perdure.contracts import Kind, Outcome, Stage, Status
 from perdure.protocol import (
+    ACCEPTED,
     WAKE,
     Act,
     Cursor,
@@ -62,8 +63,8 @@ class RunWorkflow:
 
     async def perform(self, request: Any) -> Outcome:
         """Open the run and work on it. However that ends, the journal and Temporal both learn."""
-        info = workflow.info()
-        opening = Opening(self.kind, request, info.first_execution_run_id)
+        accepted = ACCEPTED in workflow.memo()
+        opening = Opening(self.kind, request, workflow.info().first_execution_run_id, accepted)
         try:
             self.cursor = await self._execute("open_run", opening, Cursor, "open")
         except ActivityError as error:
@@ -124,9 +125,9 @@ class RunWorkflow:
 
     async def take(self, turn: Turn, move: Move = "ask_model") -> list[StepRef]:
         """One turn: decide, then run the tools that were called, side by side."""
-        return await asyncio.gather(*map(self._act, await self._decide(turn, move)))
+        return await self.act(await self.decide(turn, move))
 
-    async def _decide(self, turn: Turn, move: Move) -> list[StepRef]:
+    async def decide(self, turn: Turn, move: Move = "ask_model") -> list[StepRef]:
         summaries = 0
         while True:
             decision = await self._execute(move, turn, Decision, _label(turn))
@@ -141,9 +142,12 @@ class RunWorkflow:
                 case "too_long":
                     summaries += 1
                     summary = Turn(turn.run, Stage.SUMMARIZE, f"summary{turn.number}", summaries)
-                    await self._decide(summary, "summarize")
+                    await self.decide(summary, "summarize")
 
-    async def _act(self, step: StepRef) -> StepRef:
+    async def act(self, steps: list[StepRef]) -> list[StepRef]:
+        return await asyncio.gather(*map(self._run_tool, steps))
+
+    async def _run_tool(self, step: StepRef) -> StepRef:
         """A failure or a timeout is the step's result. Waiting for a person holds no worker."""
         while step.unfinished:
             wakes, act = self._wakes, Act(self.cursor.run, step.number, step.timeout or 0)

@@ -11,6 +11,7 @@ from perdure.cli.describing import cost_line, emit_answer, how_to_resume
 from perdure.cli.output import emit_json, say
 from perdure.cli.process import catch_signal, exit_code
 from perdure.cli.progress import Progress
+from perdure.cli.session import mention_stopping_worker
 from perdure.client import Client
 from perdure.contracts import Run, Status, StatusChange, Step
 from perdure.errors import Conflict, NotFound
@@ -23,7 +24,6 @@ _EXITS = {
     Status.CANCELLED: Exit.FAILED,
     Status.FAILED: Exit.FAILED,
 }
-_CLOSING_SECONDS = 10
 
 
 async def attend(
@@ -37,14 +37,13 @@ async def attend(
         await _until(caught, _follow(client, run))
     if caught.done():
         if not (owner and caught.result() is signal.SIGINT):
-            say(f"Run {run.run_id} is not cancelled. To go on: perdure resume {run.run_id}")
+            _leave_open(client, run.run_id)
             return exit_code(caught.result())
         say("Cancelling. Press Ctrl-C again to leave at once.", style="yellow")
         with suppress(Conflict):  # It ended a moment before.
             await client.cancel(run.run_id)
     run = await client.get(run.run_id, steps=as_json)
     _report(run, as_json)
-    await _see_workflow_close(client, run.run_id)
     if not caught.done() and client.standby:
         others = [run_id for run_id in client.standby.picked_up if run_id != run.run_id]
         if others and not picked_up:  # The other worker left while we watched.
@@ -63,6 +62,14 @@ def introduce_worker(client: Client) -> list[str]:
     elif not standby.working:
         say("Another command's worker is up, so its model, tools and settings apply.", style="dim")
     return standby.picked_up
+
+
+def _leave_open(client: Client, run_id: str) -> None:
+    if client.standby and client.standby.working:
+        say(f"Run {run_id} stays open. To go on: perdure resume {run_id}")
+        mention_stopping_worker()
+    else:
+        say(f"Run {run_id} stays open. To follow it: perdure show {run_id} --follow")
 
 
 async def _follow(client: Client, run: Run) -> None:
@@ -107,19 +114,7 @@ async def _finish_each(client: Client, run_ids: list[str]) -> None:
                     if isinstance(event.data, StatusChange) and event.data.status is Status.WAITING:
                         break
                 run = await client.get(run_id, steps=False)
-            if run.status.final:
-                await _see_workflow_close(client, run_id)
             say(f"Run {run_id}: {run.status}. To read it: perdure show {run_id}")
-
-
-async def _see_workflow_close(client: Client, run_id: str) -> None:
-    """The journal ends a run just before Temporal does. Our worker is needed for that last step."""
-    if client.standby and client.standby.working:
-        from temporalio.exceptions import TemporalError
-
-        workflow = (await client.workflows()).temporal.get_workflow_handle(run_id)
-        with suppress(TemporalError, TimeoutError):
-            await asyncio.wait_for(workflow.result(), _CLOSING_SECONDS)
 
 
 async def _until(caught: "asyncio.Future[signal.Signals]", work: Awaitable[None]) -> None:

@@ -77,8 +77,8 @@ class Runs:
                     await session.rows(sql.tell, run=run, text=fork.message)
         return await self._accepted(request, fingerprint)
 
-    async def reopen(self, request: RunRequest, model: str | None) -> Head:
-        """Take back a run's ending, so that it goes on with this request."""
+    async def reopen(self, request: RunRequest, model: str | None, last: str | None) -> Head:
+        """Take back a run's ending, so that the execution after `last` goes on with `request`."""
         async with self._database.transaction() as session:
             run = await self._locked(session, request.run_id or "")
             if not run.status.final:
@@ -91,8 +91,13 @@ class Runs:
                     raise Conflict(
                         f"Run {run.run_id} has taken {taken} turns. Give a higher max_iter."
                     )
+            if request.max_cost and await session.value(sql.total_cost, run=run.id) is None:
+                raise Invalid(
+                    f"max_cost covers the whole run, and run {run.run_id} has used a model whose "
+                    "price is unknown. Fork it, which starts a new count, or use max_tokens."
+                )
             await session.rows(
-                sql.change, run=run.id, request=request, model=request.model or model
+                sql.change, run=run.id, request=request, model=request.model or model, last=last
             )
             await session.rows(sql.reopen, run=run.id)
             return await _head(session, run.run_id)

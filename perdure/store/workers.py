@@ -29,6 +29,11 @@ class Workers:
         rows = await self._database.rows(sql.running, task_queue=self._task_queue)
         return [run_id for (run_id,) in rows]
 
+    async def just_ended(self) -> dict[str, str | None]:
+        """The runs whose workflow may not have closed yet, each with its execution."""
+        rows = await self._database.rows(sql.just_ended, task_queue=self._task_queue)
+        return {row["run_id"]: row["execution"] for row in rows}
+
     async def enlist_if_alone(self, name: str) -> bool:
         """Of several commands that find no worker at once, only one is told to bring its own."""
         async with self._database.transaction() as session:

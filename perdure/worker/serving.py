@@ -113,6 +113,7 @@ async def _profile(settings: Settings, model: Model, tools: Mapping[str, Tool]) 
         has_model=settings.has_model,
         model=name,
         model_problem=problem,
+        summary_model=settings.summary_model,
         provider=_without_credentials(settings.openai_base_url),
         prices=settings.model_prices,
         tools=[tool.info for tool in tools.values()],

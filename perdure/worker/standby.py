@@ -1,9 +1,9 @@
 """A worker for a command or a script, which runs only while the task queue has no other."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perdure.contracts import WorkerProfile
 from perdure.embedded.stack import Stack
@@ -12,7 +12,11 @@ from perdure.settings import Settings
 from perdure.store.database import open_database
 from perdure.store.workers import Workers, new_name
 
+if TYPE_CHECKING:
+    from perdure.orchestration import Workflows
+
 _LOOK_EVERY = 0.5
+_CLOSING_SECONDS = 10
 
 
 class Standby:
@@ -21,9 +25,11 @@ class Standby:
         settings: Settings,
         stack: Stack,
         workers: Workers,
+        workflows: Callable[[], Awaitable["Workflows"]],
         tools: Sequence[Callable[..., Any]] = (),
     ) -> None:
         self._settings, self._stack, self._workers, self._tools = settings, stack, workers, tools
+        self._workflows = workflows
         self._ready = asyncio.Event()
         self._leaving = asyncio.Event()
         # One task opens and closes the worker, as the libraries inside it require.
@@ -89,3 +95,11 @@ class Standby:
                 self.working = True
                 self._ready.set()
                 await self._leaving.wait()
+                await self._see_workflows_close()
+
+    async def _see_workflows_close(self) -> None:
+        """The journal ends a run just before Temporal does, and that last step needs a worker."""
+        with suppress(TimeoutError, Unavailable):
+            async with asyncio.timeout(_CLOSING_SECONDS):
+                for run_id, execution in (await self._workers.just_ended()).items():
+                    await (await self._workflows()).closed(run_id, execution)

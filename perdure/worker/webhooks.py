@@ -28,18 +28,30 @@ class Webhooks:
         self._database = database
         self._http = http
         self._signer = Webhook(settings.webhook_secret.get_secret_value())
+        self._sending: set[asyncio.Task[None]] = set()
 
     async def deliver(self) -> None:
-        """Send all that is due. A worker that dies meanwhile only loses its lease."""
-        lease = {"task_queue": self._task_queue, "limit": _AT_ONCE, "lease": _TIMEOUT + 5}
-        while due := await self._database.rows(sql.lease_webhooks, **lease):
-            await asyncio.gather(*(self._send(*webhook) for webhook in due))
+        """Start sending all that is due. A worker that dies meanwhile only loses its lease."""
+        lease = {"task_queue": self._task_queue, "lease": _TIMEOUT + 5}
+        while due := await self._database.rows(sql.lease_webhooks, limit=self._room, **lease):
+            for webhook in due:
+                self._sending.add(sending := asyncio.create_task(self._send(*webhook)))
+                sending.add_done_callback(self._sending.discard)
+            if not self._room:
+                await asyncio.wait(self._sending, return_when=asyncio.FIRST_COMPLETED)
 
     async def flush(self) -> None:
         """A last, brief try before the worker stops. What is left goes out with the next one."""
         with suppress(TimeoutError):
             async with asyncio.timeout(3):
                 await self.deliver()
+                await asyncio.gather(*self._sending, return_exceptions=True)
+        for sending in self._sending:
+            sending.cancel()
+
+    @property
+    def _room(self) -> int:
+        return _AT_ONCE - len(self._sending)
 
     async def _send(self, id: UUID, body: str, attempts: int) -> None:
         if (problem := await self._post(f"msg_{id.hex}", body)) and attempts < _MOST_ATTEMPTS:

@@ -57,6 +57,9 @@ WHERE s.run = :run AND s.step_number = :step;
 -- name: turns_taken
 SELECT coalesce(max(number), 0) FROM turns WHERE run = :run AND thread = 'main';
 
+-- name: total_cost
+SELECT total_cost FROM runs WHERE id = :run;
+
 -- name: tell
 INSERT INTO messages (run, n, text)
 SELECT :run, coalesce(max(n), 0) + 1, :text FROM messages WHERE run = :run;
@@ -76,8 +79,10 @@ SELECT close_run(:run, 'cancelled', NULL, NULL, NULL, NULL, NULL);
 
 -- name: change
 -- What one server showed about its limits says nothing of the next, or of itself once mended.
+-- The last execution counts as having had the run even if it never opened it, so it cannot now.
 UPDATE runs SET
-    request = :request, model = :model, context_window = NULL, prompt_limit = NULL, token_ratio = NULL
+    request = :request, model = :model, context_window = NULL, prompt_limit = NULL, token_ratio = NULL,
+    executions = array_remove(executions, :last::text) || array_remove(ARRAY[:last::text], NULL)
 WHERE id = :run;
 
 -- name: reopen

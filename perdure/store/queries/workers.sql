@@ -45,6 +45,11 @@ SELECT * FROM open_runs WHERE task_queue = :task_queue AND run_id = ANY (:run_id
 -- name: running
 SELECT run_id FROM open_runs WHERE task_queue = :task_queue AND status = 'running' ORDER BY position;
 
+-- name: just_ended
+SELECT run_id, execution FROM runs
+WHERE task_queue = :task_queue AND completed_at > now() - interval '10 seconds'
+ORDER BY completed_at DESC LIMIT 100;
+
 -- name: drop_stale_drafts
 DELETE FROM drafts d
 WHERE EXISTS (SELECT FROM turns WHERE run = d.run AND key = d.turn)
