@@ -102,7 +102,7 @@ async def test_sigterm_leaves_the_run_open_and_a_second_exits_at_once(perdure, c
     running = await perdure.start("run", "Wait", "--run-id", name)
     await model.wait_for(1)
     running.process.terminate()
-    await running.says("is not cancelled")
+    await running.says("Stopping once the calls in flight have finished")
     assert (await (await connect(worker=False)).get(name)).status == "running"
     running.process.terminate()
     assert (await running.ended()).code == 143

@@ -1,16 +1,21 @@
 """A worker, the API or both, from their start to a graceful stop."""
 
 import asyncio
+import gc
 import logging
 from contextlib import AsyncExitStack
 
 from perdure.cli.output import say
 from perdure.cli.process import catch_signal
-from perdure.cli.session import load_settings, working
+from perdure.cli.session import load_settings, mention_stopping_worker, working
 from perdure.client import Client
 from perdure.metrics import WorkerMetrics
 from perdure.store.workers import Workers
 from perdure.text import preview
+
+# A step makes a few short-lived objects for each open stream. At Python's own threshold, some
+# hundreds of streams set off full collections, and every reader waits for those.
+_OBJECTS_BEFORE_COLLECTING = 20_000
 
 
 async def serve_until_stopped(
@@ -42,7 +47,7 @@ async def serve_until_stopped(
             caught.add_done_callback(lambda _: stop.set())
             await (stop.wait() if host is None else _serve_api(client, host, port, stop, metrics))
         if worker:
-            say("Stopping once the calls in flight have finished. Signal again to exit at once.")
+            mention_stopping_worker()
 
 
 async def _start_worker(
@@ -70,6 +75,7 @@ async def _serve_api(
 ) -> None:
     from perdure.api.server import serve_api
 
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
     name = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
     url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
     await serve_api(

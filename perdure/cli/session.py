@@ -59,6 +59,10 @@ async def mention_missing_worker(client: Client, run_id: str) -> None:
         )
 
 
+def mention_stopping_worker() -> None:
+    say("Stopping once the calls in flight have finished. Signal again to exit at once.")
+
+
 def worker_command(client: Client) -> str:
     return "up" if client.stack.embedded else "worker"
 
