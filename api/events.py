@@ -43,7 +43,7 @@ class Streams:
     response_class=Response,
     responses={
         200: {"content": {"text/event-stream": {}}},
-        204: {"description": "`Last-Event-ID` is that of `done`, so do not reconnect."},
+        204: {"description": "You already have `done`, so do not reconnect."},
     },
 )
 async def stream_events(
@@ -58,10 +58,9 @@ async def stream_events(
     `delta` carries model text as it is written, and has no id. A run that has ended is replayed.
     """
     run = await client.get(run_id, steps=False)
-    if last_event_id is not None:
-        if run.status.final and last_event_id >= run.last_event_id:
-            return Response(status_code=204)  # The one way to make an EventSource give up.
-        after = last_event_id
+    after = after if last_event_id is None else last_event_id
+    if run.status.final and after >= run.last_event_id:
+        return Response(status_code=204)  # The one way to make an EventSource give up.
     return _EventStream(client.stream(run_id, after=after), request.app.state.streams)
 
 

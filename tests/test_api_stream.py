@@ -49,6 +49,8 @@ async def test_a_finished_run_replays_intact_and_closes(client, model):
             assert await numbered(response) == replayed[3:]
         async with stream(api, run, headers={"Last-Event-ID": str(run.last_event_id)}) as response:
             assert response.status_code == 204
+        async with stream(api, run, f"?after={run.last_event_id}") as response:
+            assert response.status_code == 204
         assert (await api.get("/api/runs/none/stream")).status_code == 404
     await eventually(lambda: not events._frames)
 
