@@ -2,14 +2,25 @@
 
 from pathlib import Path
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
 
 _STATIC = Path(__file__).parent / "static"
 
+
+class _Revalidated(StaticFiles):
+    """A browser keeps the files, but asks each time, so an upgrade never mixes old and new."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
 router = APIRouter(include_in_schema=False)
-static = StaticFiles(directory=_STATIC, check_dir=False)
+static = _Revalidated(directory=_STATIC)
 
 
 @router.get("/")

@@ -138,6 +138,13 @@ async def test_every_response_has_a_strict_policy(api):
         assert headers["x-content-type-options"] == "nosniff"
 
 
+async def test_a_browser_may_keep_the_pages_files_but_no_data(api):
+    script = await api.get("/static/js/main.js")
+    again = await api.get("/static/js/main.js", headers={"If-None-Match": script.headers["etag"]})
+    assert (script.headers["cache-control"], again.status_code) == ("no-cache", 304)
+    assert (await api.get("/api/runs")).headers["cache-control"] == "no-store"
+
+
 def test_a_taken_port_or_an_unguarded_address_names_its_setting():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

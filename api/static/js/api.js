@@ -2,7 +2,7 @@
 
 import { ask, field } from "./dialog.js";
 
-export class ApiError extends Error {
+class ApiError extends Error {
   /** The status is 0 if no answer came. */
   constructor(status, message) {
     super(message);

@@ -34,7 +34,7 @@ function append(element, children) {
 }
 
 /** Through the CSSOM, because the Content-Security-Policy forbids style attributes. */
-export function restyle(element, properties) {
+function restyle(element, properties) {
   for (const [name, value] of Object.entries(properties)) element.style.setProperty(name, value);
 }
 
