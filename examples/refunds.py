@@ -3,9 +3,9 @@
 from contextlib import asynccontextmanager
 
 import shop
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, HTTPException, Request
 from pydantic import BaseModel, PositiveFloat
-from standardwebhooks import Webhook
+from standardwebhooks import Webhook, WebhookVerificationError
 
 from perdure import Client, ToolContext, register_tool
 
@@ -50,5 +50,8 @@ async def open_ticket(customer: str, message: str) -> str:
 
 @app.post("/webhook")
 async def hear_back(request: Request) -> None:
-    event = Webhook(shop.WEBHOOK_SECRET).verify(await request.body(), dict(request.headers))
+    try:
+        event = Webhook(shop.WEBHOOK_SECRET).verify(await request.body(), dict(request.headers))
+    except WebhookVerificationError as error:
+        raise HTTPException(401, str(error)) from None
     shop.notify(event["type"], event["data"])

@@ -72,7 +72,7 @@ class Backend:
 
     async def post(self, path, **options):
         async with self._http.post(f"http://127.0.0.1:{self._port}{path}", **options) as response:
-            return await response.json() if response.ok else None
+            return await response.json() if response.ok else response.status
 
     def printed(self, pattern):
         return re.findall(pattern, self._log.read_text())
@@ -128,7 +128,7 @@ async def test_a_large_refund_waits_for_a_manager(backend, connect, model):
     await manager.approve(ticket, 1)
     await eventually(lambda: backend.printed(f"Ticket {ticket} ended completed: .*Sorry about"))
     unsigned = {"run_id": "unsigned", "status": "completed", "output": None}
-    await backend.post("/webhook", json={"type": "run.completed", "data": unsigned})
+    assert await backend.post("/webhook", json={"type": "run.completed", "data": unsigned}) == 401
 
     assert backend.printed(r"Paid (\w+) \$(\S+)") == [("ada", "279.00")]
     assert not backend.printed("Ticket unsigned")
