@@ -10,7 +10,6 @@ from datetime import timedelta
 from typing import Any
 from uuid import uuid4, uuid5
 
-from pydantic_core import to_json
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
@@ -27,7 +26,7 @@ from perdure.evidence.ranking import fit, rank
 from perdure.protocol import Act, StepRef
 from perdure.store.journal import Journal
 from perdure.store.sources import Sources
-from perdure.text import clean, clip, preview
+from perdure.text import clean, clip, preview, preview_arguments
 
 log = logging.getLogger(__name__)
 
@@ -162,7 +161,7 @@ class _Action:
 
     async def _as_source(self, context: ToolContext, result: str) -> str:
         """A report can cite only stored sources, so the result of a caller's tool becomes one."""
-        title = f"{self.step['tool_name']}({preview(to_json(self.step['tool_args']).decode())})"
+        title = f"{self.step['tool_name']}({preview_arguments(self.step['tool_args'], 100)})"
         source = await context.sources.add(f"step {self.act.step}", title, self._storable(result))
         passages = await asyncio.to_thread(split, source.text, source.n)
         ranked = await asyncio.to_thread(rank, self.question or "", passages)

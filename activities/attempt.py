@@ -5,15 +5,13 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import to_json
-
 from perdure.activities.planning import PARAMETER
 from perdure.activities.resources import Resources, Setup
 from perdure.contracts import RunRequest, Stage, StepStatus
 from perdure.protocol import MAIN, Decision, StepRef, Turn
 from perdure.store.journal import Entry, Journal
 from perdure.store.sources import Sources
-from perdure.text import preview
+from perdure.text import preview_arguments
 from perdure.transcript import Exchange, Heard
 
 
@@ -81,7 +79,7 @@ def reference(resources: Resources, setup: Setup, stage: Stage, step: Mapping[st
         tool = setup.tools_for(stage).get(name)
         default = setup.request.tool_timeout or resources.settings.tool_timeout
         timeout = (tool and tool.timeout) or default
-        shown = preview(to_json(args).decode(), 80)
+        shown = preview_arguments(args, 80)
         return StepRef(step["step_number"], status, name, shown, timeout)
     questions = args[PARAMETER[stage]] if step["concludes"] and stage in PARAMETER else []
     return StepRef(

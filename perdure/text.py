@@ -1,5 +1,6 @@
 """Making text from users, models and pages safe to store, and short enough to show."""
 
+import json
 import re
 from typing import Any
 
@@ -53,6 +54,17 @@ def preview(text: str, limit: int = 100) -> str:
     """The start of a text on one line."""
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def preview_arguments(args: dict[str, Any] | None, limit: int) -> str:
+    """A tool's arguments on one line. A lone text, or list of texts, needs no name or quotes."""
+    match list((args or {}).values()):
+        case [str(only)]:
+            return preview(only, limit)
+        case [list(items)] if all(isinstance(item, str) for item in items):
+            return preview("; ".join(items), limit)
+    pairs = (f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in (args or {}).items())
+    return preview(" ".join(pairs), limit)
 
 
 def literal(text: str) -> str:

@@ -101,3 +101,8 @@ def test_markup_in_a_source_renders_as_the_text_that_it_is(text, title):
     assert {token.type for tokens in inlines for token in tokens} <= {"text", "hardbreak"}
     quoted = "".join(token.content for token in inlines[1])
     assert "".join(quoted.split()) == "".join(text.split()) + "[1]"
+
+
+def test_a_markdown_document_is_quoted_in_its_words_and_not_its_markup():
+    passage = Passage(1, 0, "**Rats** bore [fleas](fleas.md) in `1347`.")
+    assert "> Rats bore fleas in 1347. [1]" in digest("Rats", [passage], {1: source(1)}, WHY).text

@@ -151,7 +151,7 @@ class RunWorkflow:
         """A failure or a timeout is the step's result. Waiting for a person holds no worker."""
         while step.unfinished:
             wakes, act = self._wakes, Act(self.cursor.run, step.number, step.timeout or 0)
-            step = await self._execute("run_tool", act, StepRef, f"{step.tool} {step.preview}")
+            step = await self._execute("run_tool", act, StepRef, f"{step.tool}: {step.preview}")
             if step.unfinished:
                 await workflow.wait_condition(lambda: self._wakes > wakes)  # noqa: B023
         return step
@@ -171,7 +171,7 @@ class RunWorkflow:
                 start_to_close_timeout=limit + _PATIENCE,
                 heartbeat_timeout=_HEARTBEAT,
                 retry_policy=_RETRIES,
-                summary=literal(preview(label, 120)),
+                summary=preview(label, 120),
             )
         except ActivityError as error:
             if is_cancelled_exception(error):
@@ -195,4 +195,4 @@ def describe(error: BaseException) -> str:
 def _label(turn: Turn) -> str:
     if turn.stage is Stage.ACT:
         return "closing answer" if turn.last else f"turn {turn.number}"
-    return f"{turn.stage}: {turn.question}" if turn.question else turn.stage
+    return f"{turn.stage}: {turn.question}" if turn.question else f"{turn.stage} stage"

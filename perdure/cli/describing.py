@@ -7,7 +7,7 @@ from typing import Any
 
 from perdure.cli.output import STDERR, STDOUT, Line, emit, emit_markdown, say
 from perdure.contracts import MAX_TURNS, Run, RunSummary, Stage, Status, Step, StepStatus
-from perdure.text import preview
+from perdure.text import preview, preview_arguments
 
 _WIDTH = 160
 _COLOURS = {"completed": "green", "running": "cyan", "failed": "red", "timed_out": "red"}
@@ -20,7 +20,7 @@ def colour(status: Status | StepStatus) -> str:
 def headline(step: Step) -> Line:
     """Its number, what it does, and to what."""
     name = preview(step.tool_name or _without_tool(step), 40)
-    subject = "" if _questions(step) is not None else _arguments(step.tool_args or {})
+    subject = "" if _questions(step) is not None else preview_arguments(step.tool_args, _WIDTH)
     line = [(f"{step.step_number:>3} ", "dim"), (name, f"bold {colour(step.status)}")]
     if step.status not in (StepStatus.COMPLETED, StepStatus.RUNNING):
         line.append((f" ({step.status.replace('_', ' ')})", colour(step.status)))
@@ -103,10 +103,3 @@ def _questions(step: Step) -> list[Any] | None:
     if step.stage not in (Stage.PLAN, Stage.REFLECT):
         return None
     return next((v for v in (step.tool_args or {}).values() if isinstance(v, list)), None)
-
-
-def _arguments(args: dict[str, Any]) -> str:
-    match list(args.values()):
-        case [str(only)]:
-            return preview(only, _WIDTH)
-    return preview(" ".join(f"{name}={to_json(value)}" for name, value in args.items()), _WIDTH)

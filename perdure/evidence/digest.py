@@ -17,6 +17,10 @@ _BEST = "These passages best match {}:"
 _NEAREST = "Nothing matches {} well, so these passages may not answer it:"
 
 _HEADING = re.compile(r"^#{1,6} +(?=\S)", re.MULTILINE)
+_STYLING = re.compile(
+    r"\*\*(\S[^*]*)\*\*|^```\w*$|`([^`\n]+)`|!?\[([^\[\]\n]*)\]\([^()\s]*\)|^\|[-|: ]+\|$",
+    re.MULTILINE,
+)
 # A paragraph, a list's item and a table's row each keep a line. Other line ends are wrapping.
 _BREAK = re.compile(r"\n(?=[^\S\n]*(?:\n|[-*+] |\d+[.)] |\|))")
 
@@ -43,15 +47,20 @@ def digest(
         head = f"{notice} {(_NEAREST if poor else _BEST).format(topic)}"
         cited = sorted({passage.source for passage in quoted})
         listed = "\n".join(_entry(sources[n]) for n in cited)
-        text = "\n\n".join([head, *map(_quote, quoted), "## Sources", listed])
+        text = "\n\n".join(
+            [head, *(_quote(p, sources[p.source]) for p in quoted), "## Sources", listed]
+        )
         if len(text) > MAX_CHARS:
             break
         result = Digest(text, quoted)
     return result
 
 
-def _quote(passage: Passage) -> str:
-    parts = _BREAK.split(_HEADING.sub("", passage.text))
+def _quote(passage: Passage, source: Source) -> str:
+    text = _HEADING.sub("", passage.text)
+    if source.url.lower().endswith((".md", ".markdown")):  # Its words, not its escaped markup.
+        text = _STYLING.sub(lambda match: "".join(filter(None, match.groups())), text)
+    parts = _BREAK.split(text)
     lines = [line for part in parts if (line := literal(part))]
     page = f" (page {passage.page})" if passage.page else ""
     # Two spaces end a line in Markdown.
