@@ -24,6 +24,7 @@ from benchmarks.harness.rig import Rig, open_rig
 from benchmarks.harness.workload import LARGE, SMALL
 from benchmarks.peers.chart import chart
 from benchmarks.peers.contestants import SYSTEMS, Contestant, install_peers
+from benchmarks.peers.floor import floor
 from benchmarks.peers.report import Figure, environment, table
 from perdure.settings import Settings
 
@@ -76,6 +77,7 @@ async def compete(
         return figures, await environment(rig) | {
             "streaming": {name: contestant.streams for name, contestant in contestants.items()},
             "model_cpu_ms_a_call": round(each, 2),
+            "two_empty_activities": await floor(rig),
         }
 
 

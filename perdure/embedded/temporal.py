@@ -95,7 +95,8 @@ class Temporal(Server):
         http_port = next(p for p in iter(free_port, None) if p not in (port, port + UI_OFFSET))
         self._http_port.write_text(str(http_port))
         await self.spawn(
-            *("env", f"HOME={data}", "TEMPORAL_VERSION_CHECK_DISABLED=1"),
+            # A lazier garbage collector trades some memory for the CPU that limits a turn.
+            *("env", f"HOME={data}", "TEMPORAL_VERSION_CHECK_DISABLED=1", "GOGC=300"),
             *(await temporal_cli(self.settings), "server", "start-dev"),
             *(f"--ip={HOST}", f"--port={port}", f"--ui-port={port + UI_OFFSET}"),
             *(f"--http-port={http_port}", "--db-filename=temporal.db"),
