@@ -72,15 +72,9 @@ def activities(resources: Resources, leases: Leases) -> list[Callable[..., Any]]
 @contextmanager
 def _attended(settings: Settings) -> Iterator[None]:
     """Heartbeat while the block runs. Let only a redacted message of its errors reach a history."""
-    loop, info = asyncio.get_running_loop(), activity.info()
+    info = activity.info()
     current_run.set(info.workflow_id)
-
-    def beat() -> None:
-        nonlocal timer
-        activity.heartbeat()
-        timer = loop.call_later(HEARTBEAT_EVERY, beat)
-
-    timer: asyncio.TimerHandle = loop.call_later(HEARTBEAT_EVERY, beat)
+    heart = asyncio.create_task(_beat())
     try:
         yield
     except ApplicationError:
@@ -96,4 +90,10 @@ def _attended(settings: Settings) -> Iterator[None]:
         message = preview(settings.redact(clean(message)), 2_000)
         raise ApplicationError(message, type=type(error).__name__, non_retryable=final) from None
     finally:
-        timer.cancel()
+        heart.cancel()
+
+
+async def _beat() -> None:
+    while True:
+        await asyncio.sleep(HEARTBEAT_EVERY)
+        activity.heartbeat()
