@@ -2,7 +2,7 @@
 INSERT INTO runs OVERRIDING SYSTEM VALUE
 SELECT copy.* FROM wanted w JOIN runs r ON r.run_id = w.original, json_populate_record(r, json_build_object(
     'id', w.id, 'position', nextval(pg_get_serial_sequence('runs', 'position')),
-    'run_id', 'copy-' || w.n, 'goal', w.goal, 'status', w.status,
+    'run_id', 'copy-' || w.n, 'goal', w.goal, 'lower_goal', lower(w.goal), 'status', w.status,
     'created_at', w.at, 'opened_at', w.at, 'completed_at', w.at + (r.completed_at - r.created_at)
 )) copy
 ORDER BY w.n;

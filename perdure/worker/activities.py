@@ -38,7 +38,7 @@ MOVES: dict[Move, Callable[[Attempt], Awaitable[Entry]]] = {
     "verify": research.verify,
     "persist": recall.persist,
 }
-HEARTBEAT_EVERY = 1.5
+HEARTBEAT_EVERY = 3  # Seconds. Each one is a write in Temporal, and a chance to hear of a cancel.
 _ATTEMPTS_AT_A_BUG = 3
 
 

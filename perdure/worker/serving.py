@@ -94,7 +94,7 @@ async def serve(
                 # How long a run whose worker died waits for that worker before trying another.
                 sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
                 # Cancellation reaches an activity in the reply to a heartbeat.
-                max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_EVERY),
+                max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_EVERY / 2),
                 graceful_shutdown_timeout=_GRACE,
             )
         )

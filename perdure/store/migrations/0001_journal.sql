@@ -8,6 +8,7 @@ CREATE TABLE runs (
     run_id           text NOT NULL UNIQUE,
     kind             text NOT NULL,
     goal             text NOT NULL,
+    lower_goal       text,  -- a search too short for trigrams, such as a Chinese word, reads them all
     request          json NOT NULL,  -- with the changes of each resume
     fingerprint      text NOT NULL,  -- of the first request
     task_queue       text NOT NULL,
@@ -47,7 +48,7 @@ CREATE INDEX ON runs (kind, position);
 CREATE INDEX ON runs (created_at);
 CREATE INDEX ON runs (task_queue, position) WHERE completed_at IS NULL;
 CREATE INDEX ON runs (task_queue) WHERE completed_at IS NULL AND (unsignalled OR execution IS NULL);
-CREATE INDEX ON runs USING gin (goal gin_trgm_ops);
+CREATE INDEX ON runs USING gin (lower_goal gin_trgm_ops);
 
 -- The opening of a prompt (system text, first message, tool schemas), stored once a run.
 CREATE TABLE briefs (

@@ -1,6 +1,6 @@
 -- name: create
-INSERT INTO runs (run_id, kind, goal, request, fingerprint, task_queue, model, parent_run_id)
-VALUES (:run_id, :kind, :goal, :request, :fingerprint, :task_queue, :model, :parent_run_id)
+INSERT INTO runs (run_id, kind, goal, lower_goal, request, fingerprint, task_queue, model, parent_run_id)
+VALUES (:run_id, :kind, :goal, lower(:goal), :request, :fingerprint, :task_queue, :model, :parent_run_id)
 ON CONFLICT (run_id) DO NOTHING
 RETURNING id;
 
@@ -33,12 +33,14 @@ FROM runs r JOIN run_summaries s USING (id)
 WHERE r.run_id = :run_id;
 
 -- name: page
-SELECT * FROM run_summaries
-WHERE position < :before
-    AND (:status::text IS NULL OR status = :status)
-    AND (:kind::text IS NULL OR kind = :kind)
-    AND (:pattern::text IS NULL OR goal ILIKE :pattern OR run_id = :q)
-ORDER BY position DESC LIMIT :limit;
+SELECT * FROM run_summaries WHERE id = ANY (ARRAY(
+    SELECT id FROM runs
+    WHERE position < :before
+        AND (:status::text IS NULL OR status = :status)
+        AND (:kind::text IS NULL OR kind = :kind)
+        AND (:pattern::text IS NULL OR lower_goal LIKE lower(:pattern) OR run_id = :q)
+    ORDER BY position DESC LIMIT :limit))
+ORDER BY position DESC;
 
 -- name: plan_for_these_values
 SET LOCAL plan_cache_mode = force_custom_plan;
