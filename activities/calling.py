@@ -136,8 +136,13 @@ class _Caller:
 
     async def _adapt(self, error: ModelError, transcript: Transcript) -> None:
         """Change what the next call sends, or raise the error if no change would help."""
-        if isinstance(error, Cut) and self._cuts + 1 < _MOST_CUTS:
+        if isinstance(error, Cut):
             self._cuts += 1
+            if self._cuts == _MOST_CUTS:
+                raise ModelFailed(
+                    f"{error} It did so {_MOST_CUTS} times. "
+                    "Raise its server's output limit, or resume with another model."
+                )
         elif isinstance(error, Overflow):
             news = error.limit if error.limit and error.limit < (self._window or 2**31) else None
             # With no news of the window, our count was too low or the limit is a secret.

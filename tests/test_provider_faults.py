@@ -77,6 +77,7 @@ async def test_a_model_that_is_always_cut_fails_in_bounded_time(client, model):
     run = await client.run("Ramble")
     assert (run.status, run.final_answer, model.count) == ("failed", None, 3)
     assert "briefer" in model.requests[1].text
+    assert "output limit" in run.error
 
 
 async def test_a_day_long_rate_limit_is_waited_out_on_a_timer(client, model):

@@ -92,11 +92,15 @@ class Feed:
 
     async def _shared_read(self, watch: _Watch, run: Head, after: int) -> _Batch:
         reads = watch.reads
+
+        def forget(read: asyncio.Task[_Batch]) -> None:
+            del reads[after]
+            if not read.cancelled():
+                read.exception()  # Or asyncio would log it, if every reader has left.
+
         if after not in reads:
             reads[after] = asyncio.create_task(self._read(run, after))
-            reads[after].add_done_callback(
-                lambda read: (reads.pop(after), read.cancelled() or read.exception())
-            )
+            reads[after].add_done_callback(forget)
         return await asyncio.shield(reads[after])
 
     async def _read(self, run: Head, after: int) -> _Batch:
@@ -107,13 +111,12 @@ class Feed:
         for stored in row["events"]:
             if stored["kind"] != "done":
                 events.append(_event(stored))
-            elif (
-                ending := await Runs(self._database).get(run.run_id, through=0)
-            ).last_event_id == stored["id"]:
-                data = RunEnding.model_construct(
-                    **{name: getattr(ending, name) for name in RunEnding.model_fields}
+                continue
+            document = await Runs(self._database).get(run.run_id, through=0)
+            if document.last_event_id == stored["id"]:  # Or else it has just been resumed.
+                events.append(
+                    Event(event="done", id=stored["id"], data=RunEnding(**dict(document)))
                 )
-                events.append(Event(event="done", id=stored["id"], data=data))
         return _Batch(events, [Delta(offset=0, **draft) for draft in row["drafts"]], row["ended"])
 
     @contextmanager
