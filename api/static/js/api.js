@@ -10,6 +10,9 @@ class ApiError extends Error {
   }
 }
 
+/** A run is loaded with its results cut to this length. A card fetches the rest when it opens. */
+export const CLIP = 200;
+
 export const runPath = (id) => `/runs/${encodeURIComponent(id)}`;
 export const get = (path, query = {}, signal) => request(path + search(query), { signal });
 export const remove = (path) => request(path, { method: "DELETE" });

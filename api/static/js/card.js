@@ -1,6 +1,6 @@
 // One step. Its body is built only when it is opened, which keeps a long run light.
 
-import { get, runPath } from "./api.js";
+import { CLIP, get, runPath } from "./api.js";
 import { approvalForm } from "./approval.js";
 import { forkDialog } from "./controls.js";
 import { reporting } from "./dialog.js";
@@ -10,9 +10,6 @@ import { icon } from "./icons.js";
 import { button } from "./parts.js";
 import { STAGES } from "./stages.js";
 import { argument, json, plain, result } from "./values.js";
-
-/** A run is loaded with its results cut to this length. A card fetches the rest when it opens. */
-export const CLIP = 200;
 
 const TOOL_ICONS = {
   code_execution: "code",

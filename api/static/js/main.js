@@ -1,13 +1,11 @@
 // The shell: which view an address shows, the history drawer of small screens, and shortcuts.
 
+import { CLIP, get, runPath } from "./api.js";
 import { fill, h } from "./dom.js";
 import { icon } from "./icons.js";
 import { blank, button, skeleton } from "./parts.js";
 import { navigate, route } from "./router.js";
-import { runView } from "./run.js";
 import { Sidebar } from "./sidebar.js";
-import { startView } from "./start.js";
-import { statsView } from "./stats.js";
 
 const view = document.getElementById("view");
 const menu = document.getElementById("menu");
@@ -31,8 +29,15 @@ async function show(path) {
 
 async function load(path, signal) {
   const [, section, id] = path.split("/");
-  if (section === "runs") return runView(decodeURIComponent(id), signal);
-  return section === "stats" ? statsView(signal) : startView(signal);
+  if (section === "stats") return (await import("./stats.js")).statsView(signal);
+  if (section !== "runs") return (await import("./start.js")).startView(signal);
+  // The server reads a long run while the browser loads the code that draws it.
+  const [run, info, { runView }] = await Promise.all([
+    get(runPath(decodeURIComponent(id)), { clip: CLIP }, signal),
+    get("/info", {}, signal),
+    import("./run.js"),
+  ]);
+  return runView(run, info, signal);
 }
 
 function failure(error) {

@@ -2,7 +2,6 @@
 
 import { answerSection } from "./answer.js";
 import { get, runPath } from "./api.js";
-import { CLIP } from "./card.js";
 import { steerBox } from "./controls.js";
 import { every, fill, h, perFrame, refill } from "./dom.js";
 import { follow } from "./feed.js";
@@ -16,11 +15,7 @@ import { RunState } from "./state.js";
 import { drawTimeline } from "./timeline.js";
 import { Trace } from "./trace.js";
 
-export async function runView(id, signal) {
-  const [run, info] = await Promise.all([
-    get(runPath(id), { clip: CLIP }, signal),
-    get("/info", {}, signal),
-  ]);
+export function runView(run, info, signal) {
   document.title = `${preview(run.goal, 60)} · Perdure`;
   return new RunView(new RunState(run), info, signal).element;
 }
