@@ -266,6 +266,7 @@ async def test_runs_are_listed_newest_first_by_page_and_found_by_text(client, mo
     assert ([run.run_id for run in first.runs + second.runs], second.next) == (ids[::-1], None)
     assert [run.run_id for run in (await client.list(q=f"{word} 10%")).runs] == [ids[1]]
     assert not (await client.list(q=f"{word}%off")).runs
+    assert ids[2] in [run.run_id for run in (await client.list(q="0% O")).runs]
     assert not (await client.list(q=word, status="failed")).runs
 
 

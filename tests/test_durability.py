@@ -172,3 +172,23 @@ async def test_no_key_reaches_a_history_a_row_or_a_log(client, model, web, proce
     assert "boom <OPENAI_API_KEY>" in run.steps[0].tool_result
     assert f"run={run.run_id}" in processes.log.read_text()
     assert [text for text in seen if key in text or other in text] == []
+
+
+async def test_calls_beyond_a_workers_capacity_queue_and_do_not_time_out(
+    connect, model, monkeypatch
+):
+    monkeypatch.setattr("perdure.worker.serving._CAPACITY", 4)
+    busy, most = 0, 0
+
+    @model.respond
+    async def slowly(_):
+        nonlocal busy, most
+        most = max(most, busy := busy + 1)
+        await asyncio.sleep(3)  # The last in the queue waits for longer than a heartbeat's timeout.
+        busy -= 1
+        return "Done"
+
+    client = await connect()
+    runs = await asyncio.gather(*(client.run(f"Run {n}") for n in range(12)))
+    assert {(run.status, run.steps[0].model_attempt) for run in runs} == {("completed", 1)}
+    assert (most, model.count) == (4, 12)

@@ -142,7 +142,8 @@ class Runs:
                 status=status,
                 kind=kind,
                 q=q,
-                pattern=f"%{escaped}%" if q else None,
+                # With no three letters in a row, the trigram index would only slow the search.
+                pattern=f"%{escaped}%" if re.search(r"[^\W_]{3}", q) else None,
             )
         runs = [RunSummary.model_validate(dict(row)) for row in rows[:limit]]
         return RunPage(runs=runs, next=str(rows[limit - 1]["position"]) if rows[limit:] else None)

@@ -38,7 +38,9 @@ SELECT * FROM run_summaries WHERE id = ANY (ARRAY(
     WHERE position < :before
         AND (:status::text IS NULL OR status = :status)
         AND (:kind::text IS NULL OR kind = :kind)
-        AND (:pattern::text IS NULL OR lower_goal LIKE lower(:pattern) OR run_id = :q)
+        AND (:q = '' OR run_id = :q OR CASE
+            WHEN :pattern::text IS NULL THEN strpos(lower_goal, lower(:q)) > 0
+            ELSE lower_goal LIKE lower(:pattern) END)
     ORDER BY position DESC LIMIT :limit))
 ORDER BY position DESC;
 
