@@ -97,7 +97,8 @@ export class Sidebar {
   }
 
   #explain(found, more, filtered) {
-    refill(this.#note, [found > 0, more, filtered], () => {
+    // The button stays the same element, so that a search's results cannot swallow a click on it.
+    refill(this.#note, more || [found > 0, filtered], () => {
       if (more) return button(null, "Show older runs", () => this.#show(this.#pages + 1), ".quiet");
       return !found && h("p", filtered ? "No run matches." : "Your runs will be listed here.");
     });
