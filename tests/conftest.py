@@ -55,8 +55,8 @@ def make_context(database):
         settings = settings or Settings()
         request = RunRequest(**{"goal": "A test", "run_id": uuid4().hex, **fields})
         run = await database.pool.fetchval(
-            "INSERT INTO runs (run_id, kind, goal, request, fingerprint, task_queue) "
-            "VALUES ($1, $2, $3, $4, '', 'nobody') RETURNING id",
+            "INSERT INTO runs (run_id, kind, goal, lower_goal, request, fingerprint, task_queue) "
+            "VALUES ($1, $2, $3, lower($3), $4, '', 'nobody') RETURNING id",
             request.run_id,
             request.kind,
             request.goal,
