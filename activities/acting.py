@@ -13,20 +13,20 @@ from uuid import uuid4, uuid5
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from perdure.activities.answers import conform
 from perdure.activities.attempt import reference
-from perdure.activities.context import ToolContext
-from perdure.activities.registry import OutcomeUnknown, Tool
 from perdure.activities.resources import Resources, Setup
 from perdure.admission import RESEARCH_TOOLS
 from perdure.contracts import Stage, StepStatus
+from perdure.documents.passages import labelled, split
+from perdure.documents.ranking import fit, rank
 from perdure.errors import RetryTool, ToolError
-from perdure.evidence.passages import labelled, split
-from perdure.evidence.ranking import fit, rank
-from perdure.protocol import Act, StepRef
 from perdure.store.journal import Journal
 from perdure.store.sources import Sources
 from perdure.text import clean, clip, preview, preview_arguments
+from perdure.tools.context import ToolContext
+from perdure.tools.output import conform
+from perdure.tools.registry import OutcomeUnknown, Tool
+from perdure.workflows.protocol import Act, StepRef
 
 log = logging.getLogger(__name__)
 

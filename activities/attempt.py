@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.activities.planning import PARAMETER
+from perdure.activities.research.planning import PARAMETER
 from perdure.activities.resources import Resources, Setup
 from perdure.contracts import RunRequest, Stage, StepStatus
-from perdure.protocol import MAIN, Decision, StepRef, Turn
+from perdure.messages.transcript import Exchange, Heard
 from perdure.store.journal import Entry, Journal
 from perdure.store.sources import Sources
 from perdure.text import preview_arguments
-from perdure.transcript import Exchange, Heard
+from perdure.workflows.protocol import MAIN, Decision, StepRef, Turn
 
 
 class Obstacle(Exception):

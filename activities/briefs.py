@@ -5,9 +5,9 @@ from collections.abc import Callable
 from perdure.activities.attempt import Attempt
 from perdure.activities.prompting import fitted, prompt, section
 from perdure.contracts import Stage
+from perdure.messages.transcript import Brief
 from perdure.store.notes import Notebook, read_notebook
 from perdure.text import clip
-from perdure.transcript import Brief
 
 _LONGEST_NOTE = 4_000
 _LONGEST_NOTE_IN_A_BRANCH = 1_200  # Every branch repeats them, in each of its turns.

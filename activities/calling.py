@@ -13,15 +13,15 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities.attempt import Attempt, Obstacle
-from perdure.activities.budget import Budget
 from perdure.activities.model import Cut, ModelError, Overflow, Passing, RateLimited
+from perdure.activities.model.budget import Budget
 from perdure.activities.prompting import prompt
 from perdure.admission import unknown_price
-from perdure.conversation import Message, ToolCall
 from perdure.errors import PerdureError
-from perdure.protocol import Decision
+from perdure.messages.conversation import Message, ToolCall
+from perdure.messages.transcript import Transcript
 from perdure.store.journal import Call
-from perdure.transcript import Transcript
+from perdure.workflows.protocol import Decision
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
-from perdure.protocol import Turn
 from perdure.settings import Settings
 from perdure.store.database import Database
 from perdure.store.journal import sql
 from perdure.text import clean
+from perdure.workflows.protocol import Turn
 
 log = logging.getLogger(__name__)
 

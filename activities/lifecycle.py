@@ -4,15 +4,15 @@ from contextlib import suppress
 
 from temporalio import activity
 
-from perdure.activities.answers import conform
 from perdure.activities.resources import Resources
 from perdure.admission import admit
 from perdure.contracts import Outcome, RunRequest, Status
 from perdure.errors import Conflict, Invalid, ToolError
-from perdure.protocol import MAIN, Cursor, Ending, Opening
 from perdure.store.journal import Superseded, sql
 from perdure.store.runs import Runs
 from perdure.text import clip, preview
+from perdure.tools.output import conform
+from perdure.workflows.protocol import MAIN, Cursor, Ending, Opening
 
 _LONGEST_RESULT = 100_000  # Characters. A workflow's result is a payload; the journal has it all.
 

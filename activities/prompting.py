@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 
-from perdure.transcript import Brief, Transcript
+from perdure.messages.transcript import Brief, Transcript
 
 
 def prompt(name: str, /, **values: object) -> str:

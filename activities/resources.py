@@ -8,18 +8,18 @@ from uuid import UUID
 from cachetools import LRUCache
 from temporalio import activity
 
-from perdure.activities.answers import typed_task_complete
 from perdure.activities.drafts import Drafts
-from perdure.activities.embeddings import Embeddings
 from perdure.activities.model import Model
-from perdure.activities.planning import STAGE_TOOLS
-from perdure.activities.registry import Tool
+from perdure.activities.research.planning import STAGE_TOOLS
 from perdure.admission import tools_on_offer
 from perdure.contracts import RunRequest, Stage, WorkerProfile
+from perdure.documents.embeddings import Embeddings
+from perdure.messages.transcript import Exchange
 from perdure.settings import Settings
 from perdure.store.database import Database
 from perdure.store.journal import Journal
-from perdure.transcript import Exchange
+from perdure.tools.output import typed_task_complete
+from perdure.tools.registry import Tool
 
 _CACHED_TOKENS = 20_000_000  # About 80 MB of text, and as much again in its wire form.
 _CACHED_RUNS = 2_000

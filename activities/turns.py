@@ -5,19 +5,19 @@ from dataclasses import replace
 
 from pydantic_core import to_json
 
-from perdure.activities.answers import conform, parse_json
 from perdure.activities.attempt import Attempt, Obstacle
 from perdure.activities.briefs import briefing
 from perdure.activities.calling import call_model
-from perdure.activities.planning import PARAMETER, questions_in
 from perdure.activities.prompting import prompt
+from perdure.activities.research.planning import PARAMETER, questions_in
 from perdure.contracts import Kind, Stage, StepStatus
-from perdure.conversation import Message, ToolCall
 from perdure.errors import ToolError
-from perdure.protocol import Decision
+from perdure.messages.conversation import Message, ToolCall
+from perdure.messages.transcript import Transcript
 from perdure.store.journal import Entry, NewStep
 from perdure.text import preview
-from perdure.transcript import Transcript
+from perdure.tools.output import conform, parse_json
+from perdure.workflows.protocol import Decision
 
 MOST_CALLS = 100
 

@@ -11,7 +11,7 @@ from perdure.api import documents, events, monitoring, page, reference, runs, se
 from perdure.api.guard import Guard, Token
 from perdure.api.problems import HANDLERS, documented
 from perdure.client import Client
-from perdure.metrics import Metrics, WorkerMetrics
+from perdure.runtime.metrics import Metrics, WorkerMetrics
 
 _DESCRIPTION = """\
 Start a run, follow its events, and read its answer. A run outlives crashes, and never pays again

@@ -10,7 +10,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from perdure.api.problems import problem
-from perdure.folders import MAX_FILE_BYTES
+from perdure.documents.folders import MAX_FILE_BYTES
 
 MAX_JSON_BYTES = 2 * 2**20
 MAX_UPLOAD_BYTES = MAX_FILE_BYTES + 2**16  # Room for the framing of multipart.

@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from perdure.metrics import Metrics
+from perdure.runtime.metrics import Metrics
 
 router = APIRouter(tags=["Service"])
 

@@ -23,8 +23,8 @@ from perdure.contracts import (
     Steer,
     Step,
 )
-from perdure.conversation import ToolCall, ToolSpec
 from perdure.export import FILE_TYPES, POLICY, Format, answer_html, filename
+from perdure.messages.conversation import ToolCall, ToolSpec
 
 router = APIRouter(prefix="/api/runs", route_class=JsonRoute)
 _READ: dict[str, Any] = {"tags": ["Runs"], "responses": documented(404)}

@@ -12,7 +12,7 @@ from perdure.api.app import create_app, create_metrics_app
 from perdure.api.guard import is_loopback
 from perdure.client import Client
 from perdure.errors import Misconfigured
-from perdure.metrics import WorkerMetrics
+from perdure.runtime.metrics import WorkerMetrics
 from perdure.settings import Settings
 
 _GRACE = 5  # Seconds for the requests in flight at a stop.

@@ -9,8 +9,8 @@ from perdure.api.guard import Token
 from perdure.api.problems import documented
 from perdure.api.routing import Perdure
 from perdure.contracts import Output, ToolInfo
+from perdure.documents.readers import SUFFIXES
 from perdure.errors import Unavailable
-from perdure.evidence.readers import SUFFIXES
 from perdure.store.stats import MAX_DAYS, Stats
 
 router = APIRouter(tags=["Service"])

@@ -19,7 +19,7 @@ import aiohttp
 import psutil
 
 from perdure.client import Client
-from perdure.embedded.ports import free_port
+from perdure.local.ports import free_port
 from perdure.settings import Settings
 
 FILL = Path(__file__).with_suffix(".sql").read_text()

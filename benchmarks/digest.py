@@ -16,8 +16,8 @@ from pathlib import Path
 
 from perdure.activities.tools.search_documents import CHARS
 from perdure.contracts import Document, Source
-from perdure.embedded.stack import open_stack
-from perdure.evidence.digest import digest
+from perdure.documents.digest import digest
+from perdure.local.stack import open_stack
 from perdure.settings import Settings
 from perdure.store.database import open_database
 from perdure.store.documents import Documents

@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.digest import digest_for, scratch_settings
-from perdure.embedded.stack import open_stack
+from perdure.local.stack import open_stack
 from perdure.store.database import open_database
 from perdure.store.documents import Documents
 

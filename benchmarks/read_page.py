@@ -16,15 +16,15 @@ import time
 from collections.abc import Awaitable
 
 from benchmarks.digest import scratch_settings
-from perdure.activities.context import ToolContext
 from perdure.activities.model import Model
 from perdure.activities.tools.read_page import read_page
 from perdure.contracts import RunRequest
-from perdure.embedded.stack import open_stack
+from perdure.local.stack import open_stack
 from perdure.settings import Settings
 from perdure.store.database import Database, open_database
 from perdure.store.sources import Sources
 from perdure.testing.web import ScriptedWeb
+from perdure.tools.context import ToolContext
 
 PAGE_BYTES = 200_000
 TICK = 0.001

@@ -13,9 +13,9 @@ from uuid import UUID, uuid4
 
 import numpy as np
 
-from perdure.activities.embeddings import Embeddings
-from perdure.embedded.ports import free_port
-from perdure.embedded.stack import open_stack
+from perdure.documents.embeddings import Embeddings
+from perdure.local.ports import free_port
+from perdure.local.stack import open_stack
 from perdure.settings import Settings
 from perdure.store.database import Database, open_database
 from perdure.store.memory import Embedding, Memory

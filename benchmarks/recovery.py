@@ -17,10 +17,10 @@ from temporalio.api.enums.v1 import PendingWorkflowTaskState
 from temporalio.client import Client
 
 from perdure.contracts import RunRequest
-from perdure.drill import script
-from perdure.drill.cluster import PATIENCE, Cluster, Victim, open_cluster
-from perdure.drill.world import Cue, World, open_world
-from perdure.worker.activities import HEARTBEAT_EVERY
+from perdure.local.drill import script
+from perdure.local.drill.cluster import PATIENCE, Cluster, Victim, open_cluster
+from perdure.local.drill.world import Cue, World, open_world
+from perdure.runtime.activities import HEARTBEAT_EVERY
 
 TARGET = 10
 Moment = Callable[[World, Cluster, RunRequest], Awaitable[Cue]]

@@ -5,9 +5,9 @@ import asyncio
 import statistics
 import time
 
-from perdure.activities.sandbox import choose_sandbox
-from perdure.activities.sandbox.limits import Sandbox
-from perdure.activities.sandbox.monty import Monty
+from perdure.activities.tools.sandbox import choose_sandbox
+from perdure.activities.tools.sandbox.limits import Sandbox
+from perdure.activities.tools.sandbox.monty import Monty
 from perdure.settings import Settings
 
 

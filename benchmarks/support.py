@@ -16,11 +16,11 @@ from pathlib import Path
 
 import numpy as np
 
+from perdure.citations import support
+from perdure.citations.lookup import Lookup, joined
+from perdure.citations.report import check_report
+from perdure.citations.sentences import sentences
 from perdure.contracts import SourceText
-from perdure.evidence import support
-from perdure.evidence.lookup import Lookup, joined
-from perdure.evidence.report import check_report
-from perdure.evidence.sentences import sentences
 
 NEGATED = {
     "en": (" was ", " was not "),

@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from perdure.activities.context import ToolContext
-    from perdure.activities.registry import register_tool
     from perdure.client import Client
     from perdure.contracts import Outcome, Run, RunRequest, Status, Step
     from perdure.errors import PerdureError, RetryTool, ToolError
     from perdure.settings import Settings
+    from perdure.tools.context import ToolContext
+    from perdure.tools.registry import register_tool
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,8 +29,8 @@ __all__ = [
 
 # Names load on first use, so that `perdure --help` and tool files pay only for what they need.
 _HOMES = {
-    "activities.context": ["ToolContext"],
-    "activities.registry": ["register_tool"],
+    "tools.context": ["ToolContext"],
+    "tools.registry": ["register_tool"],
     "client": ["Client"],
     "contracts": ["Outcome", "Run", "RunRequest", "Status", "Step"],
     "errors": ["PerdureError", "RetryTool", "ToolError"],

@@ -37,7 +37,7 @@ async def admit(request: RunRequest, worker: WorkerProfile | None, database: Dat
 def check_request(request: RunRequest, worker: WorkerProfile | None) -> None:
     """The part of `admit` that needs no database."""
     if request.output_schema is not None:
-        from perdure.schemas import check_schema  # Slow to import, and seldom needed.
+        from perdure.tools.schemas import check_schema  # Slow to import, and seldom needed.
 
         if request.kind is not Kind.AGENT:
             raise Invalid("output_schema is for agents: research writes a report. Remove it.")
@@ -50,7 +50,7 @@ def check_request(request: RunRequest, worker: WorkerProfile | None) -> None:
 
 
 def _check_domains(request: RunRequest) -> None:
-    from perdure.activities.web.policy import domains
+    from perdure.activities.tools.web.policy import domains
 
     try:
         for field in ("include_domains", "exclude_domains"):

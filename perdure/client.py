@@ -26,19 +26,19 @@ from perdure.contracts import (
     Step,
     WorkerProfile,
 )
-from perdure.conversation import Prompt
-from perdure.embedded.stack import Stack, open_stack
 from perdure.errors import Conflict, Invalid, NotFound, Unavailable
+from perdure.local.stack import Stack, open_stack
+from perdure.local.standby import Standby
+from perdure.messages.conversation import Prompt
 from perdure.settings import Settings
 from perdure.store.database import Database, open_database
 from perdure.store.events import Feed
 from perdure.store.runs import LAST_STEP, Head, Runs
 from perdure.store.sources import Sources
 from perdure.store.workers import Workers
-from perdure.worker.standby import Standby
 
 if TYPE_CHECKING:  # These are slow to import, and reading a run needs none of them.
-    from perdure.orchestration import Workflows
+    from perdure.runtime.temporal import Workflows
     from perdure.store.documents import Documents
     from perdure.store.stats import Stats
 
@@ -210,7 +210,7 @@ class Client:
 
     async def replay(self, run_id: str) -> Replay:
         """Whether today's workflow code makes the decisions that this run's history records."""
-        from perdure.replay import replay_run
+        from perdure.runtime.replay import replay_run
 
         return await replay_run(await self.workflows(), await self._runs.head(run_id))
 
@@ -287,7 +287,7 @@ class Client:
 
     async def workflows(self) -> "Workflows":
         """The connection to Temporal. Its `.temporal` is the SDK's own client."""
-        from perdure.orchestration import Workflows, connect
+        from perdure.runtime.temporal import Workflows, connect
 
         async with self._connecting:
             self._connected = self._connected or Workflows(await connect(self.settings, self.stack))
@@ -320,7 +320,7 @@ class Client:
 
     async def _check_edit(self, run_id: str, number: int, args: dict[str, Any]) -> None:
         """A slip of the hand should not use up the decision."""
-        from perdure.schemas import mistakes
+        from perdure.tools.schemas import mistakes
 
         steps = (await self._runs.get(run_id, after=number - 1, through=number)).steps
         schemas = {

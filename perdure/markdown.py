@@ -9,10 +9,10 @@ from itertools import accumulate, islice
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from perdure.citations.prose import is_web
+from perdure.citations.report import UNSUPPORTED
+from perdure.citations.sentences import sentences
 from perdure.contracts import Citation
-from perdure.evidence.prose import is_web
-from perdure.evidence.report import UNSUPPORTED
-from perdure.evidence.sentences import sentences
 
 _MARKER = re.compile(r"\[([0-9]{1,9})\]")
 _NOT_WORDS = re.compile(rf"{_MARKER.pattern}|{re.escape(UNSUPPORTED)}|[\W_]")

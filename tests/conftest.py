@@ -7,17 +7,17 @@ from uuid import uuid4
 
 import pytest
 
-from perdure.activities.context import ToolContext
 from perdure.activities.model import Model
 from perdure.client import Client
 from perdure.contracts import RunRequest
-from perdure.embedded.ports import free_port
-from perdure.embedded.stack import open_stack
+from perdure.local.ports import free_port
+from perdure.local.stack import open_stack
 from perdure.settings import Settings
 from perdure.store.database import open_database
 from perdure.store.sources import Sources
 from perdure.testing import ScriptedModel, ScriptedWeb
 from perdure.testing.client import scripted_settings
+from perdure.tools.context import ToolContext
 from tests.support import TOOLS, Ledger, Processes
 
 

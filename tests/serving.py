@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import httpx2
 
 from perdure.api.server import serve_api
-from perdure.embedded.ports import free_port
+from perdure.local.ports import free_port
 
 
 @asynccontextmanager

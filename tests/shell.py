@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from uuid import uuid4
 
-from perdure.embedded.ports import free_port
+from perdure.local.ports import free_port
 from tests.support import PERDURE, environment, eventually
 
 

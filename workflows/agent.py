@@ -6,7 +6,7 @@ from typing import Any
 from temporalio import workflow
 
 from perdure.contracts import Kind, Outcome, Stage, Status
-from perdure.protocol import MAIN, StepRef, Turn
+from perdure.workflows.protocol import MAIN, StepRef, Turn
 from perdure.workflows.run import UNREADABLE_INPUT, RunWorkflow, answer_in
 
 # A worker that takes a run over replays its history first, so a short one means a quick recovery.

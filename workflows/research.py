@@ -10,7 +10,7 @@ from temporalio.common import SearchAttributeKey
 from temporalio.exceptions import ApplicationError
 
 from perdure.contracts import Kind, Outcome, Stage, Status, StepStatus
-from perdure.protocol import MAIN, MODEL_FAILED, StepRef, Turn
+from perdure.workflows.protocol import MAIN, MODEL_FAILED, StepRef, Turn
 from perdure.workflows.run import UNREADABLE_INPUT, OverBudget, RunWorkflow, answer_in, describe
 
 _TURNS_A_QUESTION = 3

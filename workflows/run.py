@@ -12,7 +12,8 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
 
 from perdure.contracts import Kind, Outcome, Stage, Status
-from perdure.protocol import (
+from perdure.text import literal, preview
+from perdure.workflows.protocol import (
     ACCEPTED,
     WAKE,
     Act,
@@ -24,7 +25,6 @@ from perdure.protocol import (
     StepRef,
     Turn,
 )
-from perdure.text import literal, preview
 
 T = TypeVar("T")
 

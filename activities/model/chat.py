@@ -5,7 +5,7 @@ from typing import Any
 from perdure.activities.model.draft import Draft, PartialCall, as_text
 from perdure.activities.model.faults import Fault
 from perdure.activities.model.wire import Api, function_of
-from perdure.conversation import Message, Prompt
+from perdure.messages.conversation import Message, Prompt
 
 
 def _options(prompt: Prompt) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from perdure.activities.model.faults import Fault, redact
 from perdure.activities.model.quirks import Quirks
 from perdure.activities.model.responses import RESPONSES
 from perdure.activities.model.truncation import check_whole
-from perdure.conversation import Message, Prompt, Reply, Usage
+from perdure.messages.conversation import Message, Prompt, Reply, Usage
 from perdure.settings import DEFAULT_MODEL, Settings
 from perdure.text import clean
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from perdure.activities.model.errors import Cut, Passing, Rejected
 from perdure.activities.model.markup import Markup
-from perdure.conversation import Message, Prompt, ToolCall
+from perdure.messages.conversation import Message, Prompt, ToolCall
+from perdure.messages.tokens import count_tokens
 from perdure.text import clean, clean_json
-from perdure.tokens import count_tokens
 
 MOST_CHARACTERS = 4_000_000
 _PIECE_CHARACTERS = 16  # Charged for each piece, so that an endless trickle also ends.

@@ -1,7 +1,7 @@
 """How a model call fails, sorted by what the caller should do about it."""
 
-from perdure.conversation import Usage
 from perdure.errors import PerdureError
+from perdure.messages.conversation import Usage
 
 
 class ModelError(PerdureError):

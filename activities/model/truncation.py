@@ -4,8 +4,8 @@ import math
 
 from perdure.activities.model.draft import Draft
 from perdure.activities.model.errors import Overflow
-from perdure.conversation import Prompt
-from perdure.tokens import count_tokens
+from perdure.messages.conversation import Prompt
+from perdure.messages.tokens import count_tokens
 
 _SMALLEST_WINDOW = 2048
 _NEAR = 8  # A cut prompt fills a window, or half of one, give or take the few tokens kept.

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from perdure.activities.model.draft import Draft
-from perdure.conversation import Message, Prompt, ToolCall
+from perdure.messages.conversation import Message, Prompt, ToolCall
 from perdure.text import clean_json
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")

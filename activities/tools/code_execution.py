@@ -6,13 +6,13 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from perdure.activities.context import ToolContext
-from perdure.activities.registry import own_time_limit, register_tool
-from perdure.activities.sandbox import choose_sandbox
-from perdure.activities.sandbox.limits import MAX_CODE, MAX_OUTPUT, Ending, Execution
+from perdure.activities.tools.sandbox import choose_sandbox
+from perdure.activities.tools.sandbox.limits import MAX_CODE, MAX_OUTPUT, Ending, Execution
 from perdure.errors import RetryTool, ToolError
 from perdure.settings import Settings
 from perdure.store.database import Database
+from perdure.tools.context import ToolContext
+from perdure.tools.registry import own_time_limit, register_tool
 
 AT_ONCE = max(4, os.cpu_count() or 1)
 _END_OF_A_FAILURE = 4_000

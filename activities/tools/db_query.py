@@ -7,14 +7,14 @@ from typing import Any
 
 import asyncpg
 
-from perdure.activities.context import ToolContext
-from perdure.activities.registry import own_time_limit, register_tool
+from perdure.activities.tools.sql.catalog import catalog_login
+from perdure.activities.tools.sql.reader import Reader
 from perdure.errors import Invalid, Misconfigured, RetryTool, ToolError
 from perdure.settings import Settings
-from perdure.store.catalog import catalog_login
 from perdure.store.database import CONNECTION_LOST, Database
-from perdure.store.reader import Reader
 from perdure.text import clean, preview
+from perdure.tools.context import ToolContext
+from perdure.tools.registry import own_time_limit, register_tool
 
 log = logging.getLogger(__name__)
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from perdure.activities.context import ToolContext
-from perdure.activities.registry import register_tool
+from perdure.documents.passages import labelled
 from perdure.errors import RetryTool, ToolError, Unavailable
-from perdure.evidence.passages import labelled
 from perdure.store.documents import Documents
 from perdure.text import preview
+from perdure.tools.context import ToolContext
+from perdure.tools.registry import register_tool
 
 # What an evidence digest has room for, beside its first line and its sources.
 CHARS = 3_600

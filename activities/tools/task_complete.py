@@ -1,6 +1,6 @@
 """The tool with which an agent ends its run."""
 
-from perdure.activities.registry import register_tool
+from perdure.tools.registry import register_tool
 
 
 # Repeatable because it does nothing but hand back its argument.

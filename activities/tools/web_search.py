@@ -1,14 +1,14 @@
 """Search the web, read the pages found, and show the model only their best passages."""
 
-from perdure.activities.context import ToolContext
-from perdure.activities.registry import register_tool, time_limit
-from perdure.activities.web.engines import search
-from perdure.activities.web.excerpts import matches, openings
-from perdure.activities.web.pages import Found, heading, open_hits, show
-from perdure.activities.web.policy import Policy
+from perdure.activities.tools.web.engines import search
+from perdure.activities.tools.web.excerpts import matches, openings
+from perdure.activities.tools.web.pages import Found, heading, open_hits, show
+from perdure.activities.tools.web.policy import Policy
 from perdure.contracts import Kind
 from perdure.offload import offload
 from perdure.text import preview
+from perdure.tools.context import ToolContext
+from perdure.tools.registry import register_tool, time_limit
 
 # Research makes several searches at once, and pays for each in more than one prompt.
 _CHARACTERS = {Kind.RESEARCH: 3_000, Kind.AGENT: 5_000}

@@ -21,7 +21,7 @@ from benchmarks.harness import workload
 from benchmarks.harness.model import Calls
 from perdure.client import Client
 from perdure.contracts import Run
-from perdure.embedded.ports import free_port
+from perdure.local.ports import free_port
 from perdure.testing import ScriptedWeb
 from perdure.testing.client import scripted_settings
 

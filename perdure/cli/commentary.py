@@ -13,10 +13,10 @@ from rich.text import Text
 
 from perdure.cli.output import STDERR, STDOUT, console, emit, print_lines, say
 from perdure.contracts import RunEnding, Step, StepStatus
-from perdure.drill.cluster import Victim
-from perdure.drill.receipt import Kill, Receipt, Strike
-from perdure.drill.viewer import Sighting, Viewing
-from perdure.drill.world import NONCE
+from perdure.local.drill.cluster import Victim
+from perdure.local.drill.receipt import Kill, Receipt, Strike
+from perdure.local.drill.viewer import Sighting, Viewing
+from perdure.local.drill.world import NONCE
 
 _NAMES = {
     Victim.WORKER: "the worker",

@@ -8,7 +8,7 @@ import typer
 from perdure.cli.command import Exit, command
 
 if TYPE_CHECKING:
-    from perdure.drill.cluster import Cluster
+    from perdure.local.drill.cluster import Cluster
 
 app = typer.Typer()
 
@@ -43,7 +43,7 @@ async def drill(
 
     from perdure.cli.commentary import Commentary, show_receipt
     from perdure.cli.output import emit_json, say
-    from perdure.drill.drills import open_drill
+    from perdure.local.drill.drills import open_drill
 
     logging.disable(logging.WARNING)  # Warnings of outages are no news here.
     if (runs, kills, seed) != (None, None, None):

@@ -12,8 +12,8 @@ from perdure.cli.session import load_settings, mention_missing_worker, working
 from perdure.cli.uploading import check_paths, upload
 from perdure.client import Client
 from perdure.contracts import Changes, Fork, Run, RunRequest, WorkerProfile
-from perdure.embedded.stack import is_running
 from perdure.errors import Invalid
+from perdure.local.stack import is_running
 from perdure.settings import Settings
 
 

@@ -9,7 +9,7 @@ from perdure.cli.output import say
 from perdure.cli.process import catch_signal, exit_code
 from perdure.cli.session import load_settings, worker_command, working
 from perdure.client import Client
-from perdure.embedded.programs import temporal_cli
+from perdure.local.programs import temporal_cli
 from perdure.settings import Settings
 
 _NEED_NO_SERVER = {"--help", "-h", "--version", "-v"}

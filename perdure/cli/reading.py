@@ -144,7 +144,7 @@ async def tools(as_json: flags.AsJson = False) -> None:
         if profile := await client.profile():
             found = profile.tools
         else:
-            from perdure.activities.toolbox import open_toolbox
+            from perdure.tools.discovery import open_toolbox
 
             with redirect_stdout(STDERR):
                 async with open_toolbox(client.settings, client.database) as toolbox:

@@ -9,7 +9,7 @@ from perdure.cli.output import say
 from perdure.cli.process import catch_signal
 from perdure.cli.session import load_settings, mention_stopping_worker, working
 from perdure.client import Client
-from perdure.metrics import WorkerMetrics
+from perdure.runtime.metrics import WorkerMetrics
 from perdure.store.workers import Workers
 from perdure.text import preview
 
@@ -53,7 +53,7 @@ async def serve_until_stopped(
 async def _start_worker(
     client: Client, held: AsyncExitStack, metrics: WorkerMetrics | None
 ) -> None:
-    from perdure.worker.serving import serve
+    from perdure.worker import serve
 
     queue = client.settings.task_queue
     workers = Workers(client.database, queue)

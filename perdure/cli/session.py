@@ -8,8 +8,8 @@ from importlib import import_module
 
 from perdure.cli.output import STDERR, say
 from perdure.client import Client
-from perdure.embedded.stack import is_running
-from perdure.logs import log_to
+from perdure.local.stack import is_running
+from perdure.runtime.logs import log_to
 from perdure.settings import Settings
 
 
@@ -68,6 +68,6 @@ def worker_command(client: Client) -> str:
 
 
 def _import_worker(settings: Settings) -> None:
-    import_module("perdure.worker.serving")
+    import_module("perdure.worker")
     if settings.has_model:
         import_module("perdure.activities.model.server")

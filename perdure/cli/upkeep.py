@@ -24,7 +24,7 @@ async def doctor(as_json: flags.AsJson = False) -> int:
     check fails.
     """
     from perdure.cli.session import load_settings
-    from perdure.doctor import examine
+    from perdure.local.doctor import examine
 
     checks = []
     async for check in examine(load_settings()):
@@ -43,7 +43,7 @@ async def backup(file: Archive) -> None:
     They must be stopped.
     """
     from perdure.cli.session import load_settings
-    from perdure.embedded import backup
+    from perdure.local import backup
 
     settings = load_settings()
     await backup.backup(settings, file)
@@ -54,7 +54,7 @@ async def backup(file: Archive) -> None:
 async def restore(file: Archive) -> None:
     """Fill an empty home from a backup."""
     from perdure.cli.session import load_settings
-    from perdure.embedded import backup
+    from perdure.local import backup
 
     settings = load_settings()
     await backup.restore(settings, file)

@@ -13,7 +13,7 @@ def check_paths(paths: list[str]) -> None:
     """Refuse a missing path, too many files or none, without opening any."""
     if not paths:
         return
-    from perdure.folders import find_files
+    from perdure.documents.folders import find_files
 
     problems = ["It is empty, or holds only hidden files."]
     if not find_files(paths, problems.append):

@@ -16,7 +16,7 @@ from perdure.cli.describing import (
 )
 from perdure.cli.output import STDOUT, emit, emit_json, emit_table, print_lines, say
 from perdure.contracts import Document, Run, RunPage, Status, Step, StepStatus, ToolInfo
-from perdure.conversation import Prompt
+from perdure.messages.conversation import Prompt
 from perdure.text import preview
 
 if TYPE_CHECKING:

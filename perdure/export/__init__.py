@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from perdure.citations.prose import is_web
 from perdure.contracts import Kind, Run, Status
 from perdure.errors import Invalid
-from perdure.evidence.prose import is_web
 from perdure.markdown import is_inert, to_html
 from perdure.text import clip, literal, preview
 

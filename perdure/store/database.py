@@ -1,4 +1,4 @@
-"""The connection pool, the named queries in `queries/`, and the migrations in `migrations/`."""
+"""The connection pool, and the named queries in `queries/`."""
 
 import asyncio
 import logging
@@ -13,7 +13,8 @@ import asyncpg
 from asyncpg import Record
 from pydantic_core import from_json, to_json
 
-from perdure.errors import Misconfigured, Unavailable
+from perdure.errors import Unavailable
+from perdure.store.schema import migrate
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,8 @@ class Query:
 class Queries:
     """The statements of `queries/<name>.sql`: each follows a `-- name:` line and binds `:names`."""
 
-    def __init__(self, name: str) -> None:
-        source = (files("perdure.store") / "queries" / f"{name}.sql").read_text("utf-8")
+    def __init__(self, name: str, package: str = "perdure.store.queries") -> None:
+        source = (files(package) / f"{name}.sql").read_text("utf-8")
         _, *parts = re.split(r"^-- name: (\w+)\n", source, flags=re.MULTILINE)
         self._queries = dict(zip(parts[::2], map(self._bind, parts[1::2]), strict=True))
 
@@ -138,7 +139,7 @@ async def open_database(
     except (*CONNECTION_LOST, asyncpg.PostgresError, ValueError) as error:
         raise unreachable(error) from None
     try:
-        await _migrate(pool)
+        await migrate(pool)
         yield Database(url, pool, patient=patient)
     finally:
         pool.terminate()
@@ -172,28 +173,3 @@ def _to_json(value: Any) -> str:
 
 async def _keep_session(connection: "asyncpg.Connection[Record]") -> None:
     """Nothing here changes a session, so the pool's reset query would be a wasted round trip."""
-
-
-async def _migrate(pool: "asyncpg.Pool[Record]") -> None:
-    shipped = {file.name: file for file in (files("perdure.store") / "migrations").iterdir()}
-    async with pool.acquire() as connection, connection.transaction():
-        # Processes that start together on an empty database take turns here.
-        await connection.execute("SELECT pg_advisory_xact_lock(hashtext('perdure.migrations'))")
-        await connection.execute(
-            "CREATE SCHEMA IF NOT EXISTS perdure;"
-            "CREATE TABLE IF NOT EXISTS migrations (name text PRIMARY KEY)"
-        )
-        applied = {row["name"] for row in await connection.fetch("SELECT name FROM migrations")}
-        if unknown := applied - shipped.keys():
-            raise Misconfigured(
-                f"This database was written by a newer Perdure ({max(unknown)}). Upgrade this one."
-            )
-        for name in sorted(shipped.keys() - applied):
-            try:
-                await connection.execute(shipped[name].read_text("utf-8"))
-            except asyncpg.PostgresError as error:
-                raise Misconfigured(
-                    f"Cannot apply {name}: {error}. PERDURE_DATABASE_URL must name a database "
-                    "that has pgvector and that this login owns."
-                ) from None
-            await connection.execute("INSERT INTO migrations VALUES ($1)", name)

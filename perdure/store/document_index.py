@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from asyncpg import Record
 
-from perdure.evidence.index import POSTING, VERSION, Weights, order
-from perdure.evidence.indexing import Index, index_text
-from perdure.evidence.passages import Passage
+from perdure.documents.index import POSTING, VERSION, Weights, order
+from perdure.documents.indexing import Index, index_text
+from perdure.documents.passages import Passage
 from perdure.offload import offload
 from perdure.store.database import Database, Queries, Session
 

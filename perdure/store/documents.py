@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from perdure.contracts import Document, DocumentPage
+from perdure.documents.folders import File, clean_name, find_files, read_file, refuse_oversize
+from perdure.documents.index import weigh
+from perdure.documents.indexing import read_and_index
+from perdure.documents.passages import Passage
+from perdure.documents.ranking import fit
 from perdure.errors import Invalid, NotFound
-from perdure.evidence.index import weigh
-from perdure.evidence.indexing import read_and_index
-from perdure.evidence.passages import Passage
-from perdure.evidence.ranking import fit
-from perdure.folders import File, clean_name, find_files, read_file, refuse_oversize
 from perdure.offload import PROCESSES, Crashed, offload
 from perdure.store.database import Database
 from perdure.store.document_index import SQL, search_index, write_index

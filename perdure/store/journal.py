@@ -9,10 +9,10 @@ import asyncpg
 from asyncpg import Record
 
 from perdure.contracts import Outcome, StepStatus
-from perdure.conversation import Reply, Usage
-from perdure.protocol import Ending, Turn
+from perdure.messages.conversation import Reply, Usage
+from perdure.messages.transcript import LONGEST_RESULT, Transcript
 from perdure.store.database import Database, Queries, Query
-from perdure.transcript import LONGEST_RESULT, Transcript
+from perdure.workflows.protocol import Ending, Turn
 
 sql = Queries("journal")
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 from uuid import UUID
 
-from perdure.evidence.topics import Profile, relatedness
+from perdure.documents.topics import Profile, relatedness
 from perdure.store.database import Database, Queries
 
 _SQL = Queries("memory")

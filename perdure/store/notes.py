@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from uuid import UUID
 
+from perdure.citations.prose import cites
 from perdure.contracts import Stage, StepStatus
-from perdure.evidence.prose import cites
 from perdure.store.database import Queries, Session
 from perdure.text import preview
 

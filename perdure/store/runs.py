@@ -20,11 +20,11 @@ from perdure.contracts import (
     RunSummary,
     Status,
 )
-from perdure.conversation import Prompt
 from perdure.errors import Conflict, Invalid, NotFound
+from perdure.messages.conversation import Prompt
+from perdure.messages.transcript import LONGEST_RESULT, Brief, Exchange, Heard, Recipe, Transcript
 from perdure.store.database import Database, Queries, Session
 from perdure.text import clean, clip
-from perdure.transcript import LONGEST_RESULT, Brief, Exchange, Heard, Recipe, Transcript
 
 sql = Queries("runs")
 forks = Queries("forks")

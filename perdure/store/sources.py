@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from uuid import UUID
 
 from perdure.contracts import Source, SourceText
-from perdure.evidence.passages import Passage
+from perdure.documents.passages import Passage
 from perdure.store.database import Queries, Session
 from perdure.text import clean, preview
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
 from perdure.client import Client
-from perdure.embedded.ports import free_port
+from perdure.local.ports import free_port
 from perdure.settings import Settings
 from perdure.testing.model import ScriptedModel
 from perdure.testing.web import ScriptedWeb

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import orjson
 
-from perdure.conversation import Message, ToolCall
+from perdure.messages.conversation import Message, ToolCall
 
 CHARACTERS_PER_TOKEN = 4
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -1,0 +1,1 @@
+"""The activities and prompts that only research uses."""

@@ -1,0 +1,88 @@
+"""Research that builds on research: recalling related runs, and becoming one."""
+
+from dataclasses import replace
+from uuid import UUID
+
+from perdure.activities.attempt import Attempt
+from perdure.activities.tools.web.policy import Policy, web_url
+from perdure.admission import RESEARCH_TOOLS
+from perdure.citations.prose import cited, renumber
+from perdure.store.journal import Entry, NewStep
+from perdure.store.memory import Memory
+from perdure.store.notes import Recalled, read_notebook, sql
+from perdure.store.sources import Sources
+from perdure.text import preview
+
+_MOST_NOTES = 10
+
+
+async def recall(attempt: Attempt) -> Entry:
+    resources, request = attempt.resources, attempt.request
+    skipped = attempt.turn.why or (None if request.memory else "memory is off")
+    notes: list[Recalled] = []
+    if skipped:
+        result = f"Nothing was recalled: {skipped}."
+    else:
+        topic = attempt.heard[-1].text if attempt.heard else request.goal
+        related = await Memory(resources.database).recall(
+            topic,
+            documents=request.documents,
+            embedding=await resources.embeddings.embed(topic),
+            exclude=attempt.turn.run,
+        )
+        for run in related:
+            notes += await _take_over(attempt, run, _MOST_NOTES - len(notes))
+        runs = dict.fromkeys(f"- {note.goal} ({note.run_id}, {note.date})" for note in notes)
+        result = "\n".join(["Recalled:", *runs]) if runs else "No related research was found."
+        result += f"\n{problem}" if (problem := resources.embeddings.problem) else ""
+    # It reads the inbox even with no model, or a run with a message in it could never finish.
+    step = NewStep(tool_result=result)
+    return Entry([step], result={"notes": notes}, messages_read=len(attempt.heard))
+
+
+async def _take_over(attempt: Attempt, run: UUID, most: int) -> list[Recalled]:
+    """Copy a run's notes, with the sources that they cite under this run's numbers."""
+    database, ours = attempt.resources.database, attempt.sources
+    theirs = Sources(database, run)
+    if (heading := await database.row(sql.heading, run=run)) is None:
+        return []
+    sources = await theirs.all()
+    permitted = {n for n, source in sources.items() if _admits(attempt, source.url)}
+    findings = (await read_notebook(database, run)).findings
+    notes = [(f.question, f.note, cited(f.note, sources)) for f in findings if f.note]
+    notes = [(question, note, ns) for question, note, ns in notes if ns and ns <= permitted][:most]
+    numbers = {}
+    for n in sorted({n for _, _, ns in notes for n in ns}):
+        if copy := await ours.copy(theirs, n):
+            numbers[n] = copy
+    passages = [p for p in await theirs.shown() if p.source in numbers]
+    await ours.show([replace(p, source=numbers[p.source]) for p in passages])
+    run_id, goal, date = heading
+    return [
+        Recalled(run_id, preview(goal, 200), date, question, renumber(note, numbers))
+        for question, note, _ in notes
+    ]
+
+
+def _admits(attempt: Attempt, address: str) -> bool:
+    """The request's domains hold for recalled pages too."""
+    request = attempt.request.model_copy(update={"web": True})
+    url = web_url(address)
+    return url is None or Policy.of(request, attempt.resources.settings).admits(url)
+
+
+async def persist(attempt: Attempt) -> Entry:
+    resources, request = attempt.resources, attempt.request
+    if not request.memory:
+        return Entry([NewStep(tool_result="Not remembered: memory is off.")])
+    if not attempt.setup.tools.keys() <= set(RESEARCH_TOOLS):  # They may have read private data.
+        return Entry([NewStep(tool_result="Not remembered: it had tools of your own.")])
+    notebook = await read_notebook(resources.database, attempt.turn.run)
+    await Memory(resources.database).remember(
+        attempt.turn.run,
+        request.goal,
+        [finding.question for finding in notebook.findings if finding.answered],
+        request.documents,
+        await resources.embeddings.embed(request.goal),
+    )
+    return Entry([NewStep(tool_result="Remembered, for later research to recall.")])

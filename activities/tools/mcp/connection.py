@@ -1,0 +1,120 @@
+"""One connection to an MCP server, over stdio or streamable HTTP."""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from perdure.activities.tools.mcp.config import ServerConfig
+from perdure.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+
+class Connection:
+    """Held by a task of its own: the SDK's client must be left by the task that entered it."""
+
+    def __init__(self, name: str, config: ServerConfig) -> None:
+        self._name = name
+        self._config = config
+        self._client: Client | None = None
+        self._problem = "the connection closed"
+        self._last_words = ""
+        self._settled = asyncio.Event()
+        self._closing = asyncio.Event()
+        self._scope = anyio.CancelScope()
+        self.task = asyncio.create_task(self._hold())
+
+    @property
+    def closed(self) -> bool:
+        return self._closing.is_set()
+
+    async def client(self) -> Client:
+        """Wait for the handshake. Raises `Unavailable` if there will be none."""
+        try:
+            await asyncio.wait_for(self._settled.wait(), self._config.start_timeout)
+        except TimeoutError:
+            self._problem = f"no answer in {self._config.start_timeout:g} s"
+            self.close()
+        if self._client is None:
+            raise Unavailable(f"{self._problem}{self._last_words}")
+        return self._client
+
+    def close(self) -> None:
+        """Start to disconnect. `task` ends when the server's process has."""
+        self._closing.set()
+        if self._client is None:
+            self._scope.cancel()
+
+    async def _hold(self) -> None:
+        try:
+            with self._scope:
+                transport = self._http() if self._config.url else self._stdio()
+                async with Client(transport, cache=None) as self._client:
+                    self._settled.set()
+                    await self._closing.wait()
+        except FileNotFoundError as error:  # uvloop does not say which file.
+            self._problem = f"cannot find {error.filename or self._config.command!r}"
+        except Exception as error:
+            self._problem = describe(error)
+        finally:
+            self._closing.set()
+            self._settled.set()
+
+    @asynccontextmanager
+    async def _http(self) -> AsyncIterator[Any]:
+        timeout = httpx2.Timeout(None, connect=10)  # A call is bounded by its tool's timeout.
+        async with (
+            httpx2.AsyncClient(headers=self._config.headers, timeout=timeout) as http,
+            streamable_http_client(
+                str(self._config.url), http_client=http, keep_open_on_network_error=True
+            ) as streams,
+        ):
+            yield streams
+
+    @asynccontextmanager
+    async def _stdio(self) -> AsyncIterator[Any]:
+        # The SDK passes on only HOME, PATH and the like, so the server gets none of our keys.
+        server = StdioServerParameters(
+            **self._config.model_dump(include={"command", "args", "env", "cwd"})
+        )
+        reader, writer = os.pipe()
+        threading.Thread(target=self._log_stderr, args=[reader], daemon=True).start()
+        with os.fdopen(writer, "w") as stderr:
+            async with (
+                stdio_client(server, stderr) as (incoming, outgoing),
+                anyio.create_task_group() as tasks,
+            ):
+                send, receive = anyio.create_memory_object_stream[Any]()
+                tasks.start_soon(self._relay, incoming, send)
+                yield receive, outgoing
+                tasks.cancel_scope.cancel()
+
+    async def _relay(self, incoming: Any, send: Any) -> None:
+        """Notice a server that exits while idle, so that the next call is not lost on it."""
+        with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for message in incoming:
+                await send.send(message)
+        self._closing.set()
+
+    def _log_stderr(self, reader: int) -> None:
+        with os.fdopen(reader, encoding="utf-8", errors="replace") as stderr:
+            while line := stderr.readline(100_000):
+                if said := self._config.redact(line).strip():
+                    self._last_words = f"; it last said: {said[:300]}"
+                    log.debug("MCP server %s: %s", self._name, said)
+
+
+def describe(error: BaseException) -> str:
+    """The first real failure inside the SDK's nested task groups."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__

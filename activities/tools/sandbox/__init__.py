@@ -1,0 +1,26 @@
+"""Running model-written Python: under bubblewrap where the host allows it, else in Monty."""
+
+import logging
+import sys
+
+from perdure.activities.tools.sandbox.bubblewrap import open_bubblewrap
+from perdure.activities.tools.sandbox.limits import Sandbox
+from perdure.activities.tools.sandbox.monty import Monty
+from perdure.errors import PerdureError
+from perdure.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+async def choose_sandbox(settings: Settings) -> Sandbox:
+    """The fullest Python that this host can confine."""
+    if sys.platform == "linux" and settings.sandbox == "auto":
+        try:
+            return await open_bubblewrap(settings)
+        except (PerdureError, OSError) as error:
+            log.warning(
+                "code_execution will use Monty, a subset of Python (PERDURE_SANDBOX=monty chooses "
+                "it without this warning). %s",
+                error,
+            )
+    return Monty()

@@ -1,0 +1,1 @@
+"""Read-only SQL, for the `db_query` tool."""

@@ -1,0 +1,126 @@
+"""The search engines: Tavily when there is a key, DuckDuckGo otherwise. Both give `Hit`s."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import cache
+from ssl import SSLContext
+
+from pydantic import BaseModel
+from yarl import URL
+
+from perdure.activities.tools.web.fetch import failure
+from perdure.activities.tools.web.policy import Policy, web_url
+from perdure.documents.readers import tidy
+from perdure.errors import RetryTool, ToolError
+from perdure.settings import Settings
+from perdure.text import preview
+
+RESULTS = 5
+MAX_QUERY = 400  # Tavily refuses more.
+_OR_GO_KEYLESS = "or unset it to search with DuckDuckGo."
+_BAD_KEY = f"Tavily refused the key. Mend TAVILY_API_KEY, {_OR_GO_KEYLESS}"
+_NO_CREDIT = f"Tavily's quota is spent. Add credit for TAVILY_API_KEY, {_OR_GO_KEYLESS}"
+_TAVILY_REFUSALS = {401: _BAD_KEY, 403: _BAD_KEY, 432: _NO_CREDIT, 433: _NO_CREDIT}
+
+
+@dataclass(frozen=True)
+class Hit:
+    url: URL
+    title: str
+    snippet: str
+    content: str | None
+    """The page's text as the engine read it, if it did."""
+
+
+class _Result(BaseModel):
+    url: str | None = None
+    title: str | None = None
+    content: str | None = None
+    raw_content: str | None = None
+
+
+class _Answer(BaseModel):
+    results: list[_Result]
+
+
+async def search(query: str, policy: Policy, settings: Settings, *, timeout: float) -> list[Hit]:
+    """The best results within the policy's domains, which an engine takes only as a hint."""
+    query = preview(query, MAX_QUERY).removesuffix("…")
+    if not query:
+        raise ToolError("The query is empty. Say what to search for.")
+    try:
+        async with asyncio.timeout(timeout):
+            if settings.tavily_api_key:
+                results = await _tavily(query, policy, settings)
+            else:
+                results = await asyncio.to_thread(_duckduckgo, query, policy, timeout)
+    except TimeoutError:
+        raise RetryTool(f"The search engine did not answer in {timeout:.3g} s.") from None
+    hits: dict[URL, Hit] = {}
+    for result in results:
+        if (url := web_url(result.url or "")) and policy.admits(url):
+            title = preview(tidy(result.title or ""), 200)
+            hits.setdefault(url, Hit(url, title, tidy(result.content or ""), result.raw_content))
+    return list(hits.values())[:RESULTS]
+
+
+async def _tavily(query: str, policy: Policy, settings: Settings) -> list[_Result]:
+    import httpx
+    from tavily import AsyncTavilyClient
+
+    async def check(response: httpx.Response) -> None:
+        """Before the SDK sees it, since its own errors drop the status and `Retry-After`."""
+        if refusal := _TAVILY_REFUSALS.get(status := response.status_code):
+            raise ToolError(refusal)
+        if not response.is_success:
+            await response.aread()
+            detail = preview(settings.redact(response.text), 200)
+            raise failure(status, response.headers, f"Tavily answered HTTP {status}: {detail}")
+
+    assert settings.tavily_api_key
+    key = settings.tavily_api_key.get_secret_value().strip()
+    try:
+        async with httpx.AsyncClient(
+            verify=await asyncio.to_thread(_certificates), event_hooks={"response": [check]}
+        ) as http:
+            answer = await AsyncTavilyClient(
+                key, api_base_url=settings.tavily_url, client=http
+            ).search(
+                query,
+                max_results=RESULTS,
+                include_raw_content="markdown",
+                include_domains=policy.include or None,
+                exclude_domains=policy.exclude or None,
+            )
+        return _Answer.model_validate(answer).results
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol):
+        raise ToolError("PERDURE_TAVILY_URL is no URL. Give one with https://, or none.") from None
+    except httpx.TransportError as error:
+        raise RetryTool(f"Cannot reach Tavily: {settings.redact(str(error))}") from None
+    except (ValueError, AttributeError):
+        raise RetryTool("Tavily's answer was not a list of results.") from None
+
+
+@cache
+def _certificates() -> SSLContext:
+    """Loaded once: it takes longer than the rest of a search."""
+    import httpx
+
+    return httpx.create_ssl_context()
+
+
+def _duckduckgo(query: str, policy: Policy, timeout: float) -> list[_Result]:
+    # The engine itself, because `DDGS.text` says "No results found" when it is blocked, too.
+    from ddgs.engines.duckduckgo import Duckduckgo
+    from ddgs.exceptions import DDGSException
+
+    within = " OR ".join(f"site:{domain}" for domain in policy.include)
+    if len(within) <= MAX_QUERY:
+        query = f"{query} {within}".strip()
+    try:
+        results = Duckduckgo(timeout=int(timeout) + 1).search(query)
+    except DDGSException as error:
+        raise RetryTool(f"Cannot reach DuckDuckGo: {preview(str(error), 200)}") from None
+    if results is None:
+        raise RetryTool("DuckDuckGo is blocking searches. TAVILY_API_KEY gives a steadier engine.")
+    return [_Result(url=found.href, title=found.title, content=found.body) for found in results]

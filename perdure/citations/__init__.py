@@ -1,0 +1,1 @@
+"""Checking a report against the sources that its run read."""

@@ -1,0 +1,115 @@
+"""The source list: leaving out the one that a model wrote, and writing the true one."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from markdown_it.tree import SyntaxTreeNode as Node
+
+from perdure.citations.prose import is_web, link, literal
+from perdure.contracts import Citation, Source
+from perdure.documents.terms import terms
+from perdure.text import preview
+
+_MARKER = r"\\?[\[［【〔]\^?\d[\d,– -]*\\?[\]］】〕]"
+_NUMBERED = re.compile(rf"[*_]*{_MARKER}")
+_CITING = re.compile(rf"{_MARKER}\W*$")
+_LINK = re.compile(r"\[[^\[\]]*\]\([^()]*\)|(?:https?://|www\.)\S+")
+_YEAR = re.compile(r"\(\d{4}\)")
+_LABEL = re.compile(r"[^:：\n\[]{1,30}[:：][*_]*|\*\*[^*\n]{1,30}\*\*[:：]?")
+# Shape decides in any language. These names also give away a list of invented books.
+_NAMED = re.compile(
+    r"(?i)[\W\d]*(?:sources|references|bibliography|works cited|citations|quellen|références"
+    r"|fuentes|referencias|источники|список литературы|参考文献|参考资料|来源)\W*"
+)
+
+
+def source_list(citations: Sequence[Citation], sources: Mapping[int, Source]) -> str:
+    entries = []
+    for source in (sources[n] for n in sorted({citation.source for citation in citations})):
+        title = preview(source.title, 200)
+        name = link(title, source.url) if is_web(source.url) else literal(source.url)
+        if pages := sorted({c.page for c in citations if c.source == source.n and c.page}):
+            name += f" ({'pages' if pages[1:] else 'page'} {', '.join(map(str, pages))})"
+        entries.append(f"- [{source.n}] {name}, retrieved {source.retrieved_at:%Y-%m-%d}")
+    return "\n".join(["## Sources\n", *entries]) if entries else ""
+
+
+def without_source_list(blocks: Sequence[Node], sources: Mapping[int, Source]) -> list[Node]:
+    """The blocks of a report, less those that only list sources, and their headings."""
+    titles = {name.casefold() for s in sources.values() for name in (s.title, s.url) if name}
+    kept: list[Node] = []  # From the end, because a list there needs less proof.
+    heading_is_orphan = False
+    for at in reversed(range(len(blocks))):
+        block = blocks[at]
+        label = _label(blocks[at - 1]) if at else None
+        last = not kept and at > 1
+        if _is_list(block, titles, label=label, last=last):
+            heading_is_orphan = not kept or kept[-1].type in ("heading", "hr") or _named(label)
+        elif heading_is_orphan and at and _label(block) is not None:
+            heading_is_orphan = False
+        elif kept or not (block.type == "hr" or _named(_label(block))):
+            heading_is_orphan = False
+            kept.append(block)
+    return kept[::-1]
+
+
+def _is_list(block: Node, titles: set[str], *, label: str | None, last: bool) -> bool:
+    if block.type not in ("paragraph", "bullet_list", "ordered_list", "table"):
+        return False
+    entries = _entries(block)
+    if entries and block.type == "paragraph" and (own := _LABEL.match(entries[0])):
+        rest = entries[0][own.end() :].strip()
+        if _NUMBERED.match(rest) or (len(entries) > 1 and not rest) or _named(own[0]):
+            label, entries = own[0], list(filter(None, [rest, *entries[1:]]))
+    if not entries:
+        return False
+    if _named(label) and block.type != "paragraph":
+        return not any(_CITING.search(entry) and _length(entry) > 4 for entry in entries) or all(
+            _is_entry(entry, titles, last=True) for entry in entries
+        )
+    last = _named(label) or (last and (label is not None or len(entries) > 1))
+    return all(_is_entry(entry, titles, last=last) for entry in entries)
+
+
+def _is_entry(entry: str, titles: set[str], *, last: bool) -> bool:
+    """Whether a line names a source and says next to nothing of its own."""
+    rest = _LINK.sub(" ", entry).casefold()
+    for title in sorted(filter(rest.__contains__, titles), key=len, reverse=True):
+        rest = rest.replace(title, " ")
+    names_one, left = rest != entry.casefold(), _length(rest)
+    if _NUMBERED.match(entry):
+        if _LINK.search(entry):
+            return last or left <= 12
+        is_sentence = entry.endswith((".", "。")) and left > 3 and not _YEAR.search(entry)
+        return (names_one and left == 0) or (last and not is_sentence)
+    if _CITING.search(entry):
+        return last and names_one and left == 0
+    return last and names_one and left <= (8 if _LINK.search(entry) else 2)
+
+
+def _entries(block: Node) -> list[str]:
+    if block.type == "table":
+        rows = [row for part in block.children[1:] for row in part.children]
+        return [" ".join(cell.children[0].content for cell in row.children) for row in rows]
+    if block.type == "paragraph":
+        return [line.strip() for line in block.children[0].content.split("\n")]
+    return [
+        " ".join(node.content for node in item.walk() if node.type == "inline")
+        for item in block.children
+    ]
+
+
+def _label(block: Node) -> str | None:
+    """The text of a heading, or of a short line that serves as one."""
+    if block.type not in ("heading", "paragraph"):
+        return None
+    text = block.children[0].content
+    return text if block.type == "heading" or _LABEL.fullmatch(text) or _named(text) else None
+
+
+def _named(label: str | None) -> bool:
+    return label is not None and _NAMED.fullmatch(label) is not None
+
+
+def _length(text: str) -> int:
+    return sum(not term.isdecimal() for term in terms(text))

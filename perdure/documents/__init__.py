@@ -1,0 +1,1 @@
+"""Reading files and pages into text, and finding passages in it."""

@@ -1,0 +1,44 @@
+"""Ranking passages that are in memory, and choosing those that fit a budget."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from perdure.documents.index import order, postings_of, weigh
+from perdure.documents.passages import Passage
+
+# Looking any further would fill the last of the room with whatever is short.
+_MISFITS = 4
+
+
+def rank(query: str, passages: Sequence[Passage]) -> list[Passage]:
+    """The passages that match the query, best first. Give each source's in reading order."""
+    by_source = groupby(passages, key=lambda passage: passage.source)
+    texts = [[passage.text for passage in group] for _, group in by_source]
+    ranked = order(weigh(query), list(map(postings_of, texts)), list(map(len, texts)))
+    return [passages[position] for position in ranked.tolist()]
+
+
+def best(query: str, passages: Sequence[Passage], chars: int) -> list[Passage]:
+    """The best passages that fit in `chars` characters, best first and without duplicates."""
+    return fit(rank(query, passages), chars)
+
+
+def fit(ranked: Iterable[Passage], chars: int) -> list[Passage]:
+    """The first passages that fit in `chars` characters, each text once."""
+    chosen, misfits = [], 0
+    for passage in distinct(ranked):
+        if len(passage.text) <= chars:
+            chosen.append(passage)
+            chars -= len(passage.text)
+        elif (misfits := misfits + 1) == _MISFITS:
+            break
+    return chosen
+
+
+def distinct(passages: Iterable[Passage]) -> Iterator[Passage]:
+    """Leave out each passage that repeats an earlier one, case and spacing aside."""
+    seen = set()
+    for passage in passages:
+        if (key := " ".join(passage.text.casefold().split())) not in seen:
+            seen.add(key)
+            yield passage

@@ -1,1 +1,0 @@
-"""Real Postgres and Temporal, run from a folder for those who bring no servers of their own."""

@@ -1,1 +1,0 @@
-"""Evidence, as pure functions of text: reading, ranking, quoting and checking it."""

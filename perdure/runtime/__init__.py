@@ -1,0 +1,1 @@
+"""What surrounds the workflows: the Temporal client, background tasks, metrics and logs."""

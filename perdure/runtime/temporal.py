@@ -1,0 +1,143 @@
+"""Temporal, as clients and the sweeper use it: to start, wake, stop and delete workflows."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import (
+    DeleteWorkflowExecutionRequest,
+    DescribeNamespaceRequest,
+)
+from temporalio.client import Client
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+from temporalio.converter import DataConverter
+from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import TemporalError
+from temporalio.runtime import Runtime
+from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
+
+from perdure.errors import Misconfigured, Unavailable
+from perdure.local.stack import Stack
+from perdure.settings import Settings
+from perdure.store.database import Database
+from perdure.store.runs import Head, sql
+from perdure.text import literal, preview
+from perdure.workflows.protocol import ACCEPTED, WAKE
+
+# How long a workflow task that died with its worker is waited for. Temporal's default is 10 s.
+_TASK_TIMEOUT = timedelta(seconds=5)
+_STARTS_AT_ONCE = 8  # A bigger burst would crowd out the work of the runs already started.
+RPC_TIMEOUT = timedelta(seconds=10)
+
+# The SDK makes a converter for each run, and each would build its validators all over again.
+_PAYLOADS = PydanticPayloadConverter()
+CONVERTER = DataConverter(payload_converter_class=lambda: _PAYLOADS)  # type: ignore[arg-type]
+
+
+async def connect(settings: Settings, stack: Stack, runtime: Runtime | None = None) -> Client:
+    options: dict[str, Any] = {"grpc_compression": GrpcCompression.NONE}
+    if not stack.embedded:
+        options = dict(
+            ClientConfig.load_client_connect_config(override_env_vars=settings.temporal_variables())
+        )
+    options["target_host"] = stack.temporal_address
+    try:
+        return await Client.connect(**options, data_converter=CONVERTER, runtime=runtime)
+    except RuntimeError as error:
+        raise _unreachable(stack.temporal_address, settings.redact(str(error))) from None
+
+
+class Workflows:
+    def __init__(self, temporal: Client) -> None:
+        self.temporal = temporal
+        self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
+
+    async def start(self, run: Head) -> None:
+        """Start a run's workflow, unless one is open under its id."""
+        async with self._starting:
+            with self.reaching():
+                await self.temporal.start_workflow(
+                    run.kind.value,
+                    run.request.model_dump(mode="json", exclude_defaults=True),
+                    id=run.run_id,
+                    task_queue=run.task_queue,
+                    id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                    memo={ACCEPTED: True},
+                    task_timeout=_TASK_TIMEOUT,
+                    static_summary=literal(preview(run.request.goal, 150)),
+                    rpc_timeout=RPC_TIMEOUT,
+                )
+
+    async def wake(self, run: Head, database: Database) -> None:
+        """Tell a workflow that the journal has a decision for it, and note that it was told."""
+        seen = await database.value(sql.last_event_id, run=run.id)
+        with self.reaching():
+            await self.temporal.get_workflow_handle(run.run_id).signal(
+                WAKE, rpc_timeout=RPC_TIMEOUT
+            )
+        await database.rows(sql.signalled, run=run.id, last_event_id=seen)
+
+    async def cancel(self, run: Head) -> None:
+        with self.reaching():
+            await self.temporal.get_workflow_handle(run.run_id).cancel(rpc_timeout=RPC_TIMEOUT)
+
+    async def latest_execution(self, run_id: str) -> str | None:
+        with self.reaching():
+            handle = self.temporal.get_workflow_handle(run_id)
+            return (await handle.describe(rpc_timeout=RPC_TIMEOUT)).run_id
+        return None
+
+    async def terminate(self, run: Head, execution: str) -> None:
+        """End an execution that a resume replaces, if it is still closing."""
+        with self.reaching():
+            handle = self.temporal.get_workflow_handle(run.run_id, run_id=execution)
+            await handle.terminate(reason="The run was resumed", rpc_timeout=RPC_TIMEOUT)
+
+    async def closed(self, run_id: str, execution: str | None) -> None:
+        """Wait until an execution (None: the latest) has closed, in whatever way."""
+        with suppress(TemporalError):
+            await self.temporal.get_workflow_handle(run_id, run_id=execution).result()
+
+    async def delete(self, run: Head) -> None:
+        """Temporal ends an open execution first, and removes histories in the background."""
+        for execution in ("", *run.executions):  # "" is the latest, which may not have opened yet.
+            request = DeleteWorkflowExecutionRequest(
+                namespace=self.temporal.namespace,
+                workflow_execution=WorkflowExecution(workflow_id=run.run_id, run_id=execution),
+            )
+            with self.reaching():
+                await self.temporal.workflow_service.delete_workflow_execution(
+                    request, retry=True, timeout=RPC_TIMEOUT
+                )
+
+    async def check(self) -> None:
+        """Raise unless the server answers and has our namespace."""
+        namespace = self.temporal.namespace
+        with self.reaching():
+            request = DescribeNamespaceRequest(namespace=namespace)
+            await self.temporal.workflow_service.describe_namespace(
+                request, timeout=timedelta(seconds=3)
+            )
+            return
+        raise Misconfigured(f"Temporal has no namespace {namespace!r}. Check TEMPORAL_NAMESPACE.")
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        """Skip the rest of the block if Temporal has no such thing; name any other fault."""
+        try:
+            yield
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                address = self.temporal.service_client.config.target_host
+                raise _unreachable(address, error.message) from None
+
+
+def _unreachable(address: str, cause: str) -> Unavailable:
+    return Unavailable(
+        f"Cannot reach Temporal at {address} ({preview(cause, 200)}). "
+        "Check that it is running, and TEMPORAL_ADDRESS if you set it."
+    )

@@ -1,0 +1,1 @@
+"""Named SQL statements, which `perdure.store.database.Queries` loads."""

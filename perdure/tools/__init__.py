@@ -1,0 +1,1 @@
+"""Writing tools: the decorator, the context that a tool receives, and its schemas."""

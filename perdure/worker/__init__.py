@@ -1,1 +1,0 @@
-"""The worker: it connects, registers the workflows and activities, and runs them."""

@@ -1,0 +1,165 @@
+import asyncio
+import json
+import logging
+import re
+import socket
+import sys
+from uuid import uuid4
+
+import psutil
+import pytest
+
+from perdure import RetryTool, Settings, ToolError
+from perdure.activities.tools.mcp.client import open_mcp_tools
+from perdure.activities.tools.mcp.config import ServerConfig
+from perdure.errors import Misconfigured
+from perdure.testing import call as reply_with
+from perdure.tools.discovery import open_toolbox
+from perdure.tools.registry import OutcomeUnknown
+from tests import mcp_server
+
+SHOP = {"command": sys.executable, "args": [mcp_server.__file__], "start_timeout": 90}
+
+
+def config(folder, **servers):
+    file = folder / "mcp.json"
+    file.write_text(json.dumps({"mcpServers": servers}))
+    return file
+
+
+@pytest.fixture(scope="module")
+async def tools(tmp_path_factory, database):
+    shop = SHOP | {
+        "env": {"SHOP_KEY": "${SHOP_KEY}", "MODE": "${NO_SUCH_VARIABLE:-test}"},
+        "tools": {"pid": {"approval": False, "timeout": 5}},
+    }
+    file = config(tmp_path_factory.mktemp("mcp"), shop=shop, off={"disabled": True})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SHOP_KEY", "shop-marker")
+        patch.setenv("OUR_KEY", "our-marker")
+        async with open_toolbox(Settings(mcp_config=file), database) as tools:
+            yield tools
+
+
+async def test_a_servers_tools_are_tools_like_any_other(tools):
+    add = tools["shop__add"]
+    assert (add.info.description, add.info.origin) == ("Add two numbers.", "mcp:shop")
+    assert await add.call({"a": 2, "b": 3}, None) == "5"
+    with pytest.raises(ToolError, match="'b' is a required property"):
+        add.check({"a": 2})
+
+
+def test_only_a_read_only_hint_or_the_config_lifts_approval(tools):
+    infos = [tools[f"shop__{name}"].info for name in ("crash", "add", "pid")]
+    policies = [(info.approval, info.repeatable, info.timeout) for info in infos]
+    assert policies == [(True, False, None), (False, True, None), (False, False, 5)]
+
+
+async def test_awkward_names_become_valid_and_route_back(tools):
+    assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in tools)
+    by_description = {tool.spec.description: tool for tool in tools.values()}
+    for name in mcp_server.AWKWARD_NAMES:
+        assert await by_description[name].call({}, None) == name
+
+
+async def test_a_server_gets_only_its_own_secrets_and_cannot_echo_them(tools, caplog):
+    caplog.set_level(logging.DEBUG, "perdure")
+    environment = json.loads(await tools["shop__environment"].call({}, None))
+    assert "OUR_KEY" not in environment
+    assert (environment["SHOP_KEY"], environment["MODE"]) == ("<PERDURE_MCP_CONFIG>", "test")
+    while "SHOP_KEY" not in caplog.text:  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    assert "marker" not in caplog.text
+
+
+def test_a_servers_folder_and_plain_words_are_not_taken_for_secrets(tmp_path):
+    env = {
+        "ROOT": str(tmp_path),
+        "NODE_ENV": "production",
+        "KEY": "/k3y+marker",
+        "PEM": "/x" * 9999,
+    }
+    redact = ServerConfig(command="x", env=env).redact
+    assert redact(f"{tmp_path}/production.txt") == f"{tmp_path}/production.txt"
+    assert redact(env["KEY"]) == redact(env["PEM"]) == "<PERDURE_MCP_CONFIG>"
+
+
+async def test_a_server_that_exits_costs_at_most_the_call_in_flight(tools):
+    with pytest.raises(OutcomeUnknown, match="may have taken effect"):
+        await tools["shop__crash"].call({}, None)
+
+    idle = psutil.Process(int(await tools["shop__pid"].call({}, None)))
+    idle.kill()
+    while idle.is_running():  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    calls = [tools["shop__pid"].call({}, None) for _ in range(3)]
+    assert len({str(idle.pid), *await asyncio.gather(*calls)}) == 2
+
+
+async def test_dead_and_hung_servers_cost_only_their_own_tools(tmp_path, caplog):
+    marker = uuid4().hex
+    file = config(
+        tmp_path,
+        shop=SHOP | {"tools": {"shop__add": {"approval": True}}},
+        missing={"command": str(tmp_path / "missing")},
+        dying={"command": sys.executable, "args": ["-c", "exit('no licence')"]},
+        hung={"command": sys.executable, "args": ["-c", "while input(): pass", marker]}
+        | {"start_timeout": 0.5},
+    )
+    async with open_mcp_tools(file, taken=["shop__add"]) as tools:
+        assert {tool.origin for tool in tools.values()} == {"mcp:shop"}
+        assert "shop__add" not in tools
+        pid = int(await tools["shop__pid"].call({}, None))
+    for name in ("missing", "dying", "hung"):
+        assert f"MCP server '{name}' is left out" in caplog.text
+    assert f"cannot find '{tmp_path}/missing'" in caplog.text
+    assert "no licence" in caplog.text
+    assert "MCP server 'shop' has no tool 'shop__add'" in caplog.text
+    assert not psutil.pid_exists(pid)
+    assert not any(marker in (p.info["cmdline"] or []) for p in psutil.process_iter(["cmdline"]))
+
+
+async def test_an_http_server_gets_its_headers_and_may_go_down(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, *SHOP["args"], str(listener.fileno()), pass_fds=[listener.fileno()]
+        )
+    web = {"url": url, "headers": {"Authorization": "Bearer header-marker"}, "start_timeout": 90}
+    try:
+        async with open_mcp_tools(config(tmp_path, web=web), taken=[]) as tools:
+            assert await tools["web__add"].call({"a": 1, "b": 1}, None) == "2"
+            with pytest.raises(ToolError, match="401 for <PERDURE_MCP_CONFIG>") as failure:
+                await tools["web__refuse"].call({}, None)
+            assert failure.value.__context__ is None
+            with pytest.raises(ToolError, match="went away"):
+                await tools["web__crash"].call({}, None)
+            await process.wait()
+            with pytest.raises(RetryTool, match="Cannot reach"):
+                await tools["web__add"].call({"a": 1, "b": 1}, None)
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
+
+
+@pytest.mark.parametrize(
+    ("server", "message"),
+    [
+        ({}, 'either "command" or "url"'),
+        ({"command": "x", "env": {"KEY": "${NO_SUCH_VARIABLE}"}}, "needs NO_SUCH_VARIABLE"),
+        ({"command": "x", "tools": {"a": {"aproval": True}}}, "tools: a: aproval"),
+        ("x", "Cannot read PERDURE_MCP_CONFIG"),
+    ],
+)
+async def test_a_wrong_config_stops_the_start(tmp_path, server, message):
+    with pytest.raises(Misconfigured, match=message):
+        async with open_mcp_tools(config(tmp_path, shop=server), taken=[]):
+            pass
+
+
+async def test_a_run_calls_a_real_mcp_server(connect, model, tmp_path):
+    client = await connect(mcp_config=config(tmp_path, shop=SHOP))
+    model.script(reply_with("shop__add", a=2, b=3), "Five")
+    run = await client.run("Add")
+    assert (run.status, run.steps[0].tool_result) == ("completed", "5")
