@@ -289,17 +289,52 @@ class SourceText(Source):
     text: str
 
 
+class Verdict(StrEnum):
+    QUOTED = "quoted"
+    CONFIRMED = "confirmed"
+    COMPUTED = "computed"
+    UNSUPPORTED = "unsupported"
+    UNCHECKED = "unchecked"
+
+    @property
+    def supported(self) -> bool:
+        return self not in (Verdict.UNSUPPORTED, Verdict.UNCHECKED)
+
+
+class Quotation(Output):
+    """Words of a stored source."""
+
+    text: str
+    start: int
+    """Where they stand in its text, in characters."""
+    page: int | None = None
+
+
 class Citation(Output):
-    """A sentence of the report, checked against its source."""
+    """A sentence or a table's row of the report, checked against one of its sources."""
 
     sentence: str
     source: int
     passage: str
-    """The best match, quoted from the stored text."""
+    """The first of `quotations`, or empty if there is none."""
     supported: bool
+    """Whether the verdict is `quoted`, `confirmed` or `computed`."""
     score: float
+    """1 if it is supported, else 0."""
     page: int | None = None
     """Of a PDF."""
+    verdict: Verdict | None = None
+    """Null in a report from before verdicts, where `supported` may rest on shared words alone."""
+    quotations: list[Quotation] = []
+    """What bears the sentence out, or else the passage that is nearest to it."""
+    formulas: list[str] = []
+    """The arithmetic behind its computed figures."""
+    reason: str | None = None
+    """Why it is not supported, or why it was corrected."""
+    original: str | None = None
+    """What the draft said, if the check corrected it."""
+    read_as: int | None = None
+    """The source's number in the run's steps. A report numbers its sources from 1."""
 
 
 class RunSummary(Output):

@@ -9,13 +9,15 @@ from itertools import accumulate, islice
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from perdure.citations.latex import math
 from perdure.citations.prose import is_web
-from perdure.citations.report import UNSUPPORTED
 from perdure.citations.sentences import sentences
 from perdure.contracts import Citation
 
 _MARKER = re.compile(r"\[([0-9]{1,9})\]")
-_NOT_WORDS = re.compile(rf"{_MARKER.pattern}|{re.escape(UNSUPPORTED)}|[\W_]")
+_MARK = re.compile(r"\[(unsupported|unchecked)\]")
+_NOT_WORDS = re.compile(rf"{_MARKER.pattern}|{_MARK.pattern}|[\W_]")
+_INDEXED = re.compile(r"[A-Za-z_]\Z")  # As in argv[3].
 _LOOK_AHEAD = 8
 
 
@@ -32,12 +34,22 @@ def to_html(
     `citations` if one matches. With `linked`, it points at `#citation-i`, or else `#source-n`.
     """
     tokens, citer = _PARSER.parse(markdown), _Citer(sources, citations, linked)
+    row: list[Token] | None = None
     for token in tokens:
         if style := token.attrs.pop("style", None):  # A strict policy forbids inline styles.
             token.attrs["class"] = str(style).replace("text-align:", "align-")
-        if token.children:
-            inline = list(_without_requests(token.children))
-            token.children = [t for part in _sentences(inline) for t in citer.annotate(part)]
+        token.children = token.children and list(_without_requests(token.children))
+        if token.type == "tr_open":
+            row = [token]
+        elif token.type == "tr_close" and row:
+            citer.annotate_row(*row)
+            row = None
+        elif token.children and row:
+            row.append(token)
+        elif token.children:
+            token.children = [
+                t for part in _sentences(token.children) for t in citer.annotate(part)
+            ]
     html: str = _PARSER.renderer.render(tokens, _PARSER.options, {})
     return html
 
@@ -61,6 +73,8 @@ def _without_requests(tokens: list[Token]) -> Iterator[Token]:
             token.attrs |= {"rel": "noopener noreferrer", "target": "_blank"}
         if token.type == "image":
             yield _text(token.content)
+        elif token.type == "math":
+            yield Token("code_inline", "code", 0, content=token.content)
         elif kept or token.tag != "a":
             yield token
 
@@ -97,33 +111,46 @@ class _Citer:
             self._pending[citation.source].append((index, _words(citation.sentence)))
 
     def annotate(self, sentence: list[Token]) -> Iterator[Token]:
-        text = "".join(token.content for token in sentence if token.type == "text")
-        words = _words("".join(token.content for token in sentence))
+        if mark := _mark(sentence):
+            yield _html(f'<mark class="{mark}">')
+        yield from self._linking(sentence, [_words_of(sentence)], {})
+        if mark:
+            yield _html("</mark>")
+
+    def annotate_row(self, row: Token, *cells: Token) -> None:
+        """A table's row is one claim, whichever of its cells holds the citation."""
         found: dict[int, int | None] = {}
+        words = [_words_of(cell.children or []) for cell in cells]
+        for cell in cells:
+            if mark := _mark(cell.children or []):
+                row.attrs["class"] = mark
+            cell.children = list(self._linking(cell.children or [], words, found))
+
+    def _linking(
+        self, tokens: list[Token], words: list[str], found: dict[int, int | None]
+    ) -> Iterator[Token]:
         in_link = False
-        if unsupported := UNSUPPORTED in text:
-            yield _html('<mark class="unsupported">')
-        for token in sentence:
+        for token in tokens:
             if token.tag == "a":
                 in_link = token.nesting > 0
             if token.type != "text" or in_link:
                 yield token
                 continue
-            for at, part in enumerate(_MARKER.split(token.content)):
+            parts = _MARKER.split(token.content)
+            for at, part in enumerate(parts):
                 if at % 2 and (n := int(part)) in self._sources:
                     if n not in found:
                         found[n] = self._take(n, words)
-                    yield self._anchor(n, found[n])
-                else:
-                    yield _text(f"[{part}]" if at % 2 else part)
-        if unsupported:
-            yield _html("</mark>")
+                    if found[n] is not None or not _INDEXED.search(parts[at - 1]):
+                        yield self._anchor(n, found[n])
+                        continue
+                yield _text(f"[{part}]" if at % 2 else part)
 
-    def _take(self, source: int, words: str) -> int | None:
-        """The source's next citation that is of these words. A table's cell has only some."""
+    def _take(self, source: int, words: list[str]) -> int | None:
+        """The source's next citation that is of these words."""
         pending = self._pending[source]
         for skipped, (index, claimed) in enumerate(islice(pending, _LOOK_AHEAD)):
-            if words in claimed or claimed in words:
+            if all(part in claimed for part in words) or claimed in "".join(words):
                 for _ in range(skipped + 1):
                     pending.popleft()
                 return index
@@ -147,6 +174,15 @@ def _shown(token: Token) -> str:
     return {"softbreak": " ", "hardbreak": " ", "code_inline": "X"}.get(token.type, "")
 
 
+def _mark(tokens: list[Token]) -> str | None:
+    found = _MARK.search("".join(token.content for token in tokens if token.type == "text"))
+    return found[1] if found else None
+
+
+def _words_of(tokens: list[Token]) -> str:
+    return _words("".join(token.content for token in tokens))
+
+
 def _words(text: str) -> str:
     return _NOT_WORDS.sub("", text)
 
@@ -164,5 +200,5 @@ class _Parser(MarkdownIt):
         return True  # Seen as a link, it leaves its label. Refused, it would leave its syntax.
 
 
-_PARSER = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_PARSER = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"]).use(math)
 _TRUSTING = _Parser("commonmark").enable("table")

@@ -1,7 +1,7 @@
 """The source list: leaving out the one that a model wrote, and writing the true one."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
@@ -10,25 +10,26 @@ from perdure.contracts import Citation, Source
 from perdure.documents.terms import terms
 from perdure.text import preview
 
-_MARKER = r"\\?[\[［【〔]\^?\d[\d,– -]*\\?[\]］】〕]"
+_MARKER = r"\\?[\[［【〔]\^?\d[\d#,– -]*\\?[\]］】〕]"
 _NUMBERED = re.compile(rf"[*_]*{_MARKER}")
 _CITING = re.compile(rf"{_MARKER}\W*$")
 _LINK = re.compile(r"\[[^\[\]]*\]\([^()]*\)|(?:https?://|www\.)\S+")
-_YEAR = re.compile(r"\(\d{4}\)")
+_YEAR = re.compile(r"\(\d{4}\)[.,:]")  # As in "Smith, J. (2020). A book".
 _LABEL = re.compile(r"[^:：\n\[]{1,30}[:：][*_]*|\*\*[^*\n]{1,30}\*\*[:：]?")
-# Shape decides in any language. These names also give away a list of invented books.
+# Shape decides in any language. Under these names, a list needs less proof.
 _NAMED = re.compile(
     r"(?i)[\W\d]*(?:sources|references|bibliography|works cited|citations|quellen|références"
     r"|fuentes|referencias|источники|список литературы|参考文献|参考资料|来源)\W*"
 )
 
 
-def source_list(citations: Sequence[Citation], sources: Mapping[int, Source]) -> str:
+def source_list(citations: Sequence[Citation], sources: Iterable[Source]) -> str:
     entries = []
-    for source in (sources[n] for n in sorted({citation.source for citation in citations})):
+    for source in sources:
         title = preview(source.title, 200)
         name = link(title, source.url) if is_web(source.url) else literal(source.url)
-        if pages := sorted({c.page for c in citations if c.source == source.n and c.page}):
+        quoted = (q for c in citations if c.source == source.n for q in c.quotations)
+        if pages := sorted({quotation.page for quotation in quoted if quotation.page}):
             name += f" ({'pages' if pages[1:] else 'page'} {', '.join(map(str, pages))})"
         entries.append(f"- [{source.n}] {name}, retrieved {source.retrieved_at:%Y-%m-%d}")
     return "\n".join(["## Sources\n", *entries]) if entries else ""
@@ -63,12 +64,14 @@ def _is_list(block: Node, titles: set[str], *, label: str | None, last: bool) ->
             label, entries = own[0], list(filter(None, [rest, *entries[1:]]))
     if not entries:
         return False
-    if _named(label) and block.type != "paragraph":
-        return not any(_CITING.search(entry) and _length(entry) > 4 for entry in entries) or all(
-            _is_entry(entry, titles, last=True) for entry in entries
-        )
-    last = _named(label) or (last and (label is not None or len(entries) > 1))
+    if _named(label):  # It may still be a section on, say, the sources of a river.
+        return all(_is_entry(e, titles, last=True) or _is_reference(e) for e in entries)
+    last = last and (label is not None or len(entries) > 1)
     return all(_is_entry(entry, titles, last=last) for entry in entries)
+
+
+def _is_reference(entry: str) -> bool:
+    return _YEAR.search(entry) is not None and not _CITING.search(entry)
 
 
 def _is_entry(entry: str, titles: set[str], *, last: bool) -> bool:

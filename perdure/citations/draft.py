@@ -1,83 +1,178 @@
-"""A model's report as editable sentences, and as Markdown again.
+"""A model's report as claims in their context, and as Markdown again.
 
 It is written back from its parse tree, so only what this module knows can reach a reader.
 """
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from perdure.citations.bibliography import without_source_list
-from perdure.citations.prose import MARKER, Prose
+from perdure.citations.latex import math
+from perdure.citations.prose import LOST, MARKER, Cite, Prose
 from perdure.citations.sentences import sentences
 from perdure.contracts import Source
 from perdure.documents.terms import terms
 
+_LABEL = 3  # The most terms in a heading or a run-in label that only names a subject.
+
 
 @dataclass(eq=False)
-class Sentence:
+class Piece:
+    """A sentence or a table's cell."""
+
     text: str
     """As `Prose` reads it, with the space after it."""
-    lead: str = ""
-    """What it speaks of, when it is only a table's cell or a citation standing alone."""
+
+
+@dataclass(eq=False)
+class Block:
+    """A paragraph, a heading or a table, with what a reader has seen just before it."""
+
+    headings: list[str]
+    lead: str
+    columns: list[str] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Claim:
+    """A sentence or a table's row. Only the judge can tell whether it asserts a fact."""
+
+    id: int
+    pieces: list[Piece]
+    block: Block
+    inherited: list[Cite] = field(default_factory=list)
+    """Citations that stand elsewhere for it: in its table's header, or on a line of their own."""
+    signpost: bool = False
+    """An uncited heading, question or lead-in, which is left alone unless a judge objects."""
 
     @property
-    def markers(self) -> list[int]:
-        return list(dict.fromkeys(map(int, MARKER.findall(self.text))))
+    def is_row(self) -> bool:
+        return bool(self.block.columns)
+
+    @property
+    def cites(self) -> list[Cite]:
+        own = (cite for piece in self.pieces for cite in markers(piece.text))
+        return list(dict.fromkeys([*own, *self.inherited]))
 
 
 class Draft:
     def __init__(self, markdown: str, sources: Mapping[int, Source]) -> None:
-        self._prose = Prose(sources)
+        self._prose = Prose(sources, markdown)
         self._blocks = without_source_list(list(_parse(markdown)), sources)
-        self._lines: dict[Node, list[Sentence]] = {}
+        self._lines: dict[Node, list[Piece]] = {}
+        self.claims: list[Claim] = []
+        self._headings: dict[int, str] = {}
+        self._lead = ""
         for node in (node for block in self._blocks for node in block.walk()):
-            if node.type == "inline" and node.token:
-                self._lines[node] = self._split(self._prose.read(node.token.children or []))
-        self._find_leads()
+            if node.type == "table":
+                self._read_table(node)
+            elif node.type in ("paragraph", "heading"):
+                self._read_paragraph(node)
 
-    def cited(self) -> list[Sentence]:
-        return [sentence for line in self._lines.values() for sentence in line if sentence.markers]
+    @property
+    def lost(self) -> int:
+        """How many of its citations and links named no source."""
+        return sum(piece.text.count(LOST) for line in self._lines.values() for piece in line)
 
-    def claim(self, sentence: Sentence) -> str:
-        """What a sentence says, as plain text."""
-        return self._prose.plain(f"{sentence.lead} {sentence.text}")
+    def plain(self, text: str) -> str:
+        return self._prose.plain(text)
 
-    def read(self, markdown: str) -> str:
-        """New text for a sentence, made as safe as the rest."""
-        return self._prose.read(_PARSER.parseInline(" ".join(markdown.split()))[0].children or [])
+    def cited(self, text: str) -> str:
+        """`plain`, with the citations after it."""
+        return f"{self.plain(text)} {''.join(map(str, dict.fromkeys(markers(text))))}".strip()
 
-    def write(self, edits: Mapping[Sentence, str]) -> str:
-        lines = {
-            node: self._prose.write("".join(edits.get(s, s.text) for s in line))
+    def says(self, claim: Claim, texts: Sequence[str] | None = None) -> str:
+        """A claim as plain text, or what it would be with these texts. A row names its columns."""
+        cells = [self.plain(text) for text in texts or (piece.text for piece in claim.pieces)]
+        if not claim.is_row:
+            return cells[0]
+        named = zip(claim.block.columns, cells, strict=True)
+        return "; ".join(f"{name}: {cell}" if name else cell for name, cell in named if cell)
+
+    def reword(self, claim: Claim, markdown: str) -> list[str] | None:
+        """New texts for a claim's pieces, made as safe as the rest. None if they do not fit it."""
+        line = " ".join(markdown.split())
+        parts = re.split(r"(?<!\\)\|", line.removeprefix("|").removesuffix("|"))
+        if claim.is_row and len(parts) != len(claim.pieces):
+            return None
+        texts = [self._read(part) for part in (parts if claim.is_row else [line])]
+        old = claim.pieces[-1].text
+        texts[-1] += old[len(old.rstrip()) :]
+        return texts if terms(self.says(claim, texts)) else None
+
+    def edited(self, edits: Mapping[Piece, str]) -> dict[Node, str]:
+        """Each line with the edits made, in reading order."""
+        return {
+            node: "".join(edits.get(piece, piece.text) for piece in line)
             for node, line in self._lines.items()
         }
-        return _blocks(self._blocks, lines)
 
-    @staticmethod
-    def _split(text: str) -> list[Sentence]:
-        return [Sentence(part) for part in sentences(text.replace("\n", " "))]
+    def write(self, lines: Mapping[Node, str]) -> str:
+        return _blocks(self._blocks, {n: self._prose.write(line) for n, line in lines.items()})
 
-    def _find_leads(self) -> None:
-        before = ""
-        for node, line in self._lines.items():
-            text = self._text(node)
-            if len(line) == 1 and (cell := node.parent) and cell.type in ("td", "th"):
-                others = [self._text(c.children[0]) for c in cell.siblings if c is not cell]
-                if not terms(text):
-                    line[0].lead = " ".join(others)
-                elif cell.previous_sibling and len(terms(text)) < 5:
-                    line[0].lead = others[0]
-            elif len(line) == 1 and not terms(text):
-                line[0].lead = before
-            before = text
+    def _read(self, markdown: str) -> str:
+        return self._prose.read(_PARSER.parseInline(markdown)[0].children or [])
 
-    def _text(self, node: Node) -> str:
-        return self._prose.plain("".join(sentence.text for sentence in self._lines[node]))
+    def _text(self, parent: Node) -> str:
+        token = parent.children[0].token
+        return self._prose.read((token and token.children) or []).replace("\n", " ")
+
+    def _read_paragraph(self, node: Node) -> None:
+        text, is_heading = self._text(node), node.type == "heading"
+        if is_heading:
+            level = int(node.tag[1])
+            self._headings = {n: title for n, title in self._headings.items() if n < level}
+        pieces = [Piece(part) for part in ([text] if is_heading else sentences(text))]
+        block = Block(list(self._headings.values()), self._lead, pieces=pieces)
+        self._lines[node.children[0]] = pieces
+        for piece in pieces:
+            self._add_sentence(piece, block, is_heading)
+        if is_heading:
+            self._headings[level], self._lead = self.plain(text), ""
+        elif pieces and node.parent and node.parent.type != "list_item":  # Items share their lead.
+            self._lead = self.plain(pieces[-1].text)
+
+    def _add_sentence(self, piece: Piece, block: Block, is_heading: bool) -> None:
+        said, cites = self.plain(piece.text), markers(piece.text)
+        if not terms(said):
+            for claim in self.claims:
+                if claim.block is self.claims[-1].block:
+                    claim.inherited += cites
+            return
+        signpost = not cites and (is_heading or said.endswith((":", "：", "?", "？")))
+        emphasised = not cites and piece.text.startswith("*") and piece.text.rstrip().endswith("*")
+        if (signpost or emphasised) and len(terms(said)) <= _LABEL and not re.search(r"\d", said):
+            return
+        self.claims.append(Claim(len(self.claims) + 1, [piece], block, signpost=signpost))
+
+    def _read_table(self, table: Node) -> None:
+        rows = []
+        for row in (row for part in table.children for row in part.children):
+            rows.append([Piece(self._text(cell)) for cell in row.children])
+            self._lines |= {c.children[0]: [p] for c, p in zip(row.children, rows[-1], strict=True)}
+        header, *body = rows
+        block = Block(
+            list(self._headings.values()), self._lead, [self.plain(p.text) for p in header]
+        )
+        inherited = [cite for piece in header for cite in markers(piece.text)]
+        for cells in body:
+            if any(terms(self.plain(cell.text)) for cell in cells[len(cells) > 1 :]):
+                self.claims.append(Claim(len(self.claims) + 1, cells, block, [*inherited]))
+
+
+def markers(text: str) -> list[Cite]:
+    """The citations in a piece's text."""
+    return [
+        Cite(int(source), int(passage) if passage else None)
+        for source, passage in MARKER.findall(text)
+        if source != "0"
+    ]
 
 
 def _parse(markdown: str) -> Iterator[Node]:
@@ -130,7 +225,8 @@ def _items(node: Node, lines: Mapping[Node, str]) -> Iterator[str]:
 def _rows(table: Node, lines: Mapping[Node, str]) -> Iterator[str]:
     for at, row in enumerate(row for part in table.children for row in part.children):
         cells = [lines[cell.children[0]].replace("|", "\\|") for cell in row.children]
-        yield f"| {' | '.join(cells)} |"
+        if at == 0 or any(cells):
+            yield f"| {' | '.join(cells)} |"
         if at == 0:
             yield "|" + " --- |" * len(cells)
 
@@ -152,5 +248,5 @@ class _Parser(MarkdownIt):
 
 
 _PARSER = _Parser("commonmark").enable(["table", "strikethrough"])
-_PARSER.disable(["html_block", "text_join"])
+_PARSER.use(math).disable(["html_block", "text_join"])
 _PARSER.core.ruler.after("block", "citations", _numbers_are_citations)

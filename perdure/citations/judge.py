@@ -1,127 +1,187 @@
-"""Deciding which sources bear out a claim: locally, or by a quotation that a model offers."""
+"""What the judge is asked, in batches, and what it answers."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain, groupby, zip_longest
+from typing import Any, Literal
 
-from perdure.citations import languages
-from perdure.citations.figures import figures, values
-from perdure.citations.lookup import Lookup, joined
-from perdure.citations.quotations import Quotable
-from perdure.citations.support import SUPPORTED, coverage, has_figures, is_exact, score, weight
-from perdure.documents.passages import LONGEST, Passage, iter_passages
-from perdure.documents.terms import terms
+from pydantic import BaseModel, ValidationError, model_validator
 
-_RELEVANT = 0.25  # The share of a claim's terms that a passage needs to have a part in it.
-_UNCITED = 0.7  # The score that a source needs when the writer did not name it.
-_LEAST_QUOTED = 3  # Terms, by weight.
-_CANDIDATES = 8
+from perdure.citations.draft import Block, Claim, Draft
+from perdure.citations.evidence import citable
+from perdure.documents.passages import Passage
+from perdure.messages.conversation import Message, ToolSpec
+from perdure.tools.output import json_in
+
+_MOST_CLAIMS = 25
+_MOST_CHARACTERS = 48_000
+_CHARACTERS_A_CLAIM = 1_600  # What a claim, its evidence and its verdict take of a small window.
+
+
+class _Lenient(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, value: Any) -> Any:
+        is_object = isinstance(value, dict)
+        return (
+            {key: item for key, item in value.items() if item is not None} if is_object else value
+        )
+
+
+class Quote(_Lenient):
+    passage: str = ""
+    text: str
+
+
+class Judgement(_Lenient):
+    """The judge's word on one claim. `prompts/verify.md` explains the fields to it."""
+
+    id: int
+    verdict: Literal["supported", "corrected", "contradicted", "not_found", "no_claim"]
+    quotes: list[Quote] = []
+    formulas: list[str] = []
+    correction: str = ""
+    wrong_sources: list[int] = []
+    reason: str = ""
+    search: str = ""
+
+
+def _strings(*names: str) -> dict[str, Any]:
+    return {name: {"type": "string"} for name in names}
+
+
+def _list_of(item: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": item}
+
+
+def _object(properties: dict[str, Any], *required: str) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+# Written out, because pydantic's schema is twice as long, and some servers refuse its `$ref`.
+_JUDGEMENT = {
+    "id": {"type": "integer"},
+    "quotes": _list_of(_object(_strings("passage", "text"), "passage", "text")),
+    "formulas": _list_of({"type": "string"}),
+    "verdict": {"type": "string", "enum": Judgement.model_fields["verdict"].annotation.__args__},  # type: ignore[union-attr]
+    **_strings("correction", "reason", "search"),
+    "wrong_sources": _list_of({"type": "integer"}),
+}
+GIVE_VERDICTS = ToolSpec(
+    "give_verdicts",
+    "Judge the claims.",
+    _object({"verdicts": _list_of(_object(_JUDGEMENT, "id", "verdict"))}, "verdicts"),
+)
 
 
 @dataclass(frozen=True)
-class Finding:
-    passages: dict[int, Passage]
-    """The sources to cite, each with its best passage."""
-    score: float
-    supported: bool
+class Question:
+    """A claim for the judge."""
+
+    claim: Claim
+    passages: list[Passage]
+    """The likeliest first."""
+    objection: str | None = None
+    """Why its last verdict did not stand."""
 
 
-class Judge:
-    def __init__(
-        self, texts: Mapping[int, str], claims: Sequence[str], shown: Sequence[Passage]
-    ) -> None:
-        self._texts, self._shown = texts, shown
-        self._report = " ".join(claims)
-        self._lookup = Lookup(texts if claims else {}, claims)
-        self._quotable = lru_cache(maxsize=8)(lambda n: Quotable(texts[n]))
+class Batch(BaseModel):
+    """One call's work. It is stored, so that the call needs neither the draft nor the sources."""
 
-    def find(self, claim: str, cited: Sequence[int]) -> Finding:
-        """What the cited sources say, alone or together, or else another that bears it out."""
-        own = {n: self._lookup.evidence(claim, [n]) for n in cited}
-        together = self._lookup.evidence(claim, cited) if len(cited) > 1 else []
-        best = max([together, *own.values()], key=lambda evidence: score(claim, joined(evidence)))
-        if found := _borne_out(claim, best, SUPPORTED, others=own.values()):
-            return found
-        for n in _sources(self._lookup.matches(claim))[:3]:
-            if found := _borne_out(claim, self._lookup.evidence(claim, [n]), _UNCITED):
-                return found
-        passages = {n: own[n][0] if own[n] else self._opening(n) for n in cited}
-        return Finding(passages, score(claim, joined(best)), supported=False)
+    ids: list[int]
+    claims: str
+    passages: list[Passage]
+    """Every claim's likeliest, then every claim's second."""
+    titles: dict[int, str]
 
-    def candidates(self, claim: str, cited: Sequence[int]) -> list[Passage]:
-        """The passages in which a model might find support that shared words do not show."""
-        wanted = set(terms(claim))
-        matched = self._lookup.evidence(claim, cited)
-        elsewhere = [p for p in self._lookup.matches(claim)[:2] if _has_part(claim, [p])]
-        passages = matched + elsewhere
-        if coverage(wanted, set(terms(" ".join(joined(matched))))) < 0.5:
-            # Perhaps it is in another language. It was still written from what the run was shown.
-            shown = [p for p in self._shown if p.source in cited or not cited]
-            shown.sort(key=lambda passage: -weight(wanted.intersection(terms(passage.text))))
-            passages += shown or [*self._lookup.matches(claim, cited), *map(self._opening, cited)]
-        return [passage for passage in dict.fromkeys(passages) if passage.text][:_CANDIDATES]
+    @property
+    def characters(self) -> int:
+        return sum(len(passage.text) for passage in self.passages)
 
-    def confirm(
-        self, claim: str, quotation: str, cited: Sequence[int], offered: Sequence[Passage]
-    ) -> Finding | None:
-        """The finding, if the quotation is in a source, says something, and fits the claim."""
-        wanted, quoted = set(terms(claim)), set(terms(quotation))
-        if not wanted or weight(quoted) < min(_LEAST_QUOTED, max(2, weight(wanted))):
-            return None
-        passage = self._locate(quotation, [*cited, *_sources(offered)])
-        if passage is None:
-            return None
-        text, end = self._texts[passage.source], passage.start + len(passage.text)
-        around = text[max(0, passage.start - LONGEST) : end + LONGEST]
-        others = [
-            p for p in offered if p.source in (passage.source, *cited) and _has_part(claim, [p])
-        ]
-        evidence = [around, *joined(others)]
-        fits = coverage(wanted, quoted) >= _RELEVANT and is_exact(claim, evidence)
-        # Across languages no words are shared, and only the numbers can be held against the model.
-        if not fits and not (
-            has_figures(claim, evidence, translated=True) and languages.differ(self._report, around)
-        ):
-            return None
-        return Finding(_firsts([passage, *others]), score(claim, evidence), supported=True)
+    def prompt(self, characters: int) -> str:
+        """The claims, and as many passages as fit in `characters`."""
+        shown = []
+        for passage in self.passages:
+            if len(passage.text) <= characters:
+                shown.append(passage)
+                characters -= len(passage.text)
+        return f"# Passages\n{citable(shown, self.titles)}\n\n# Claims\n{self.claims}"
 
-    def find_among(self, claim: str, passages: Sequence[Passage]) -> Finding | None:
-        """The local check of a mended claim, whose terms the index does not hold."""
-        ordered = sorted(passages, key=lambda passage: -score(claim, [passage.text]))
-        return _borne_out(claim, ordered[:1], SUPPORTED)
-
-    def _locate(self, quotation: str, sources: Iterable[int]) -> Passage | None:
-        for n in dict.fromkeys(sources):
-            if span := self._quotable(n).find(quotation):
-                text, (start, end) = self._texts[n], span
-                page = text.count("\f", 0, start) + 1 if "\f" in text else None
-                return Passage(n, start, text[start:end], page)
-        return None
-
-    def _opening(self, n: int) -> Passage:
-        return next(iter_passages(self._texts[n], n), Passage(n, 0, ""))
+    def judgements(self, said: Message) -> list[Judgement]:
+        """Every verdict on its claims that can be read, in a call or in prose."""
+        judgements = []
+        for text in [call.arguments for call in said.calls] or [said.text]:
+            for item in chain.from_iterable(map(_items, json_in(text))):
+                with suppress(ValidationError):
+                    judgements.append(Judgement.model_validate(item))
+        return [judgement for judgement in judgements if judgement.id in self.ids]
 
 
-def _borne_out(
-    claim: str, evidence: list[Passage], least: float, others: Iterable[list[Passage]] = ()
-) -> Finding | None:
-    """The finding, if the evidence scores enough. `others` stay cited if they have a part."""
-    if (points := score(claim, joined(evidence))) < least:
-        return None
-    also = [passages[0] for passages in others if _has_part(claim, passages)]
-    return Finding(_firsts(evidence + also), points, supported=True)
+def batches(
+    draft: Draft, questions: Sequence[Question], titles: Mapping[int, str], characters: int
+) -> list[Batch]:
+    """Neighbouring claims go together, since they share their passages."""
+    room = min(characters, _MOST_CHARACTERS)
+    most = max(1, min(_MOST_CLAIMS, characters // _CHARACTERS_A_CLAIM))
+    groups: list[list[Question]] = []
+    for question in questions:
+        grown = [*groups[-1], question] if groups else []
+        if 0 < len(grown) <= most and sum(len(p.text) for p in _passages(grown)) <= room:
+            groups[-1] = grown
+        else:
+            groups.append([question])
+    return [
+        Batch(
+            ids=[question.claim.id for question in group],
+            claims=_in_context(draft, group),
+            passages=(passages := _passages(group)),
+            titles={passage.source: titles[passage.source] for passage in passages},
+        )
+        for group in groups
+    ]
 
 
-def _has_part(claim: str, passages: Sequence[Passage]) -> bool:
-    text = " ".join(joined(passages))
-    if coverage(set(terms(claim)), set(terms(text))) >= _RELEVANT:
-        return True
-    return any(figure.among(values(text)) for figure in figures(claim))
+def _passages(questions: Iterable[Question]) -> list[Passage]:
+    ranks = zip_longest(*(question.passages for question in questions))
+    return list(dict.fromkeys(filter(None, chain.from_iterable(ranks))))
 
 
-def _firsts(passages: Sequence[Passage]) -> dict[int, Passage]:
-    return {n: next(p for p in passages if p.source == n) for n in _sources(passages)}
+def _in_context(draft: Draft, questions: Sequence[Question]) -> str:
+    """The claims as they stand in the report, under their headings and column names."""
+    lines: list[str] = []
+    headings: list[str] = []
+    for block, group in groupby(questions, key=lambda question: question.claim.block):
+        asked = list(group)
+        if block.headings != headings:
+            lines += ["", f"Section: {' > '.join(headings := block.headings)}"]
+        if block.lead and not any(block.lead in draft.plain(line) for line in lines[-12:]):
+            lines.append(f"(context) {block.lead}")
+        lines += ["", *_block_lines(draft, block, asked)]
+    return "\n".join(lines).strip()
 
 
-def _sources(passages: Iterable[Passage]) -> list[int]:
-    return list(dict.fromkeys(passage.source for passage in passages))
+def _block_lines(draft: Draft, block: Block, asked: Sequence[Question]) -> list[str]:
+    lines = [f"(columns) | {' | '.join(block.columns)} |"] if block.columns else []
+    unread = iter(block.pieces)
+    for question in asked:
+        claim = question.claim
+        for piece in unread:  # The sentences before it say what "it" and "that" are.
+            if piece is claim.pieces[0]:
+                break
+            lines.append(f"(context) {draft.plain(piece.text)}")
+        cells = [draft.cited(piece.text) for piece in claim.pieces]
+        text = f"| {' | '.join(cells)} |" if claim.is_row else cells[0]
+        lines.append(f"Claim {claim.id}: {text} {''.join(map(str, claim.inherited))}".rstrip())
+        if question.objection:
+            lines.append(f"(second look) {question.objection}")
+    return lines
+
+
+def _items(value: Any) -> list[Any]:
+    match value:
+        case {"verdicts": inner}:
+            return _items(inner)
+        case str():  # Some models send a list as a string of JSON.
+            return [item for inner in json_in(value) if isinstance(inner, list) for item in inner]
+    return value if isinstance(value, list) else [value]

@@ -1,7 +1,8 @@
 """One line of a model's Markdown, made safe: no images or HTML, and links only to sources."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from markdown_it.common.html_blocks import block_names
@@ -11,13 +12,13 @@ from perdure.contracts import Source
 from perdure.text import literal as escaped
 
 LOST = "[0]"
-"""Stands where a citation or a link named no source, until its sentence has been judged."""
-MARKER = re.compile(r" ?\[(\d{1,9})\]")
+"""Stands where a citation or a link named no source, until the report is written."""
+MARKER = re.compile(r" ?\[(\d{1,9})(?:#(\d{1,9}))?\]")
 
 _FIRST_HELD = 0xF0000  # A private-use plane: no text means anything by these characters.
 _HELD = re.compile("[\U000f0000-\U0010ffff]")
 _TOUCHING = re.compile(f"(?<={_HELD.pattern})(?={_HELD.pattern})")
-_RANGE = r"\^?\d{1,9}(?: ?[-–—~] ?\d{1,9})?"
+_RANGE = r"\^?\d{1,9}(?:#\d{1,9}(?:, ?#\d{1,9})*| ?[-–—~] ?\d{1,9})?"
 _CALLED = r"(?i:(?:sources?|quellen?|fuentes?|источник|来源):? ?)?"
 # A model that reads "(page 3)" before a passage repeats it. Code gives the page, which is checked.
 _PAGE = rf"(?i:pages?|pp?\.|seite|s\.|стр\.|с\.) ?{_RANGE}"
@@ -25,6 +26,8 @@ _CITATION = re.compile(
     rf"[\[［【〔]{{1,2}} ?({_CALLED}{_RANGE}(?: ?[,;，；、] ?{_CALLED}{_RANGE})*)"
     rf"(?:†[^】\]]{{0,80}}|[,:]? {_PAGE})? ?[\]］】〕]{{1,2}}(?: ?\({_PAGE}\))?"
 )
+_INDEX = re.compile(r"(?<=[A-Za-z_])(?:\[\d{1,9}\])+")
+_SPACED = re.compile(r"[ .]\[\d{1,9}[\],#]")
 _URL = re.compile(
     r"(?:(?:https?|[a-z]{0,12})://|(?<![a-z])(?:www\.|mailto:|javascript:(?=\S)|data:\w+/))"
     r"(?:[^\s<>()\[\]\"\u3000-\u9fff\uff00-\uffef\U000f0000-\U0010ffff]|\([^\s()]{0,200}\))*"
@@ -36,15 +39,27 @@ _HTML = re.compile(rf"<[!?]|</?(?:{_TAGS})\b|.*=", re.IGNORECASE | re.DOTALL)
 _ACTIVE = re.compile(rf"[\\`]|<(?![=\d.,%]{{0,20}} )|&(?=#?\w+;)|~(?=~~)|!(?={_HELD.pattern})")
 
 
-class Prose:
-    """Turns inline tokens into text in which each citation reads `[n]`, and back into Markdown.
+class Cite(NamedTuple):
+    """A citation of a source, as `[4]`, or of one passage in it, as `[4#12]`."""
 
-    Code and permitted links are held aside, one character standing for each, so that nothing
-    takes their insides for a sentence's end or a citation.
+    source: int
+    passage: int | None = None
+
+    def __str__(self) -> str:
+        return f"[{self.source}]" if self.passage is None else f"[{self.source}#{self.passage}]"
+
+
+class Prose:
+    """Turns inline tokens into text in which each citation is a `MARKER`, and back into Markdown.
+
+    Code, formulas and permitted links are held aside, one character standing for each, so that
+    nothing takes their insides for a sentence's end or a citation.
     """
 
-    def __init__(self, sources: Mapping[int, Source]) -> None:
+    def __init__(self, sources: Mapping[int, Source], report: str) -> None:
         self._sources = sources
+        # In a report that sets its citations off from their words, argv[3] is no citation.
+        self._attaches = len(_INDEX.findall(report)) > 3 * len(_SPACED.findall(report))
         self._by_url = {_address(s.url): s for s in sources.values() if is_web(s.url)}
         self._held: dict[tuple[str, str], str] = {}
         self._markdown: dict[int, str] = {}
@@ -60,9 +75,10 @@ class Prose:
                 parts[start:] = [self._link("".join(parts[start:]), target)]
             else:
                 parts.append(self._token(token))
-        text = _CITATION.sub(self._citation, re.sub(r"[^\S\n]+", " ", "".join(parts)))
+        text = _INDEX.sub(self._index, re.sub(r"[^\S\n]+", " ", "".join(parts)))
+        text = _CITATION.sub(self._citation, text)
         text = _URL.sub(lambda url: self._link("", url[0]), text)
-        return re.sub(r"[(（] ?((?:\[\d+\])+) ?[)）]", r"\1", text).strip()
+        return re.sub(r"[(（] ?((?:\[[\d#]+\])+) ?[)）]", r"\1", text).strip()
 
     def plain(self, text: str) -> str:
         """What a reader sees, without citations or emphasis."""
@@ -90,6 +106,8 @@ class Prose:
             case "code_inline":
                 pad = " " * ("`" in content)
                 return self._hold(f"{token.markup}{pad}{content}{pad}{token.markup}", content)
+            case "math":
+                return self._hold(content, content)
             case "text_special" if content in ("*", "_", "#"):
                 return self._hold(f"\\{content}", content)
             case "text" | "text_special":
@@ -107,12 +125,17 @@ class Prose:
         shown = self.plain(_URL.sub("", _CITATION.sub("", label)))
         return self._hold(link(shown, source.url), shown)
 
+    def _index(self, match: re.Match[str]) -> str:
+        inside = match[0][1:-1]
+        return f" {match[0]}" if self._attaches else f"[{self._hold(inside, inside)}]"
+
     def _citation(self, match: re.Match[str]) -> str:
-        numbers = _numbers(match, self._sources)
+        found = _cites(match, self._sources)
+        numbers = [cite.source for cite in found]
         indexing = 0 in numbers and match[0] != LOST  # As in the interval [0, 1].
         if indexing or (min(numbers) > 999 and self._sources.keys().isdisjoint(numbers)):  # A year.
             return f"[{self._hold(match[1], match[1])}]"
-        return "".join(dict.fromkeys(f"[{n}]" if n in self._sources else LOST for n in numbers))
+        return "".join(dict.fromkeys(str(c) if c.source in self._sources else LOST for c in found))
 
     def _hold(self, markdown: str, plain: str) -> str:
         held = self._held.setdefault((markdown, plain), chr(_FIRST_HELD + len(self._held)))
@@ -120,34 +143,41 @@ class Prose:
         return held
 
 
-def cites(text: str) -> bool:
+def has_citation(text: str) -> bool:
     """Whether a text has a citation, in any of the forms that models write."""
     return _CITATION.search(text) is not None
 
 
-def cited(text: str, sources: Collection[int]) -> set[int]:
-    """Those of the sources that a text cites."""
-    return {
-        n for match in _CITATION.finditer(text) for n in _numbers(match, sources) if n in sources
-    }
+def cites_in(text: str, sources: Collection[int]) -> list[Cite]:
+    """A text's citations of these sources, in order and each once."""
+    found = (cite for match in _CITATION.finditer(text) for cite in _cites(match, sources))
+    return list(dict.fromkeys(cite for cite in found if cite.source in sources))
+
+
+def sources_of(cites: Iterable[Cite]) -> list[int]:
+    return list(dict.fromkeys(cite.source for cite in cites))
 
 
 def renumber(text: str, numbers: Mapping[int, int]) -> str:
-    """Give each citation its new number, and remove those that have none."""
+    """Give each citation its source's new number, and remove those that have none."""
 
     def anew(match: re.Match[str]) -> str:
-        old = dict.fromkeys(_numbers(match, numbers))
-        return "".join(f"[{numbers[n]}]" for n in old if n in numbers)
+        cites = cites_in(match[0], numbers)
+        return "".join(str(cite._replace(source=numbers[cite.source])) for cite in cites)
 
     return _CITATION.sub(anew, text)
 
 
-def _numbers(citation: re.Match[str], sources: Collection[int]) -> list[int]:
-    numbers: list[int] = []
-    for first, last in re.findall(r"(\d+)(?: ?[-–—~] ?(\d+))?", citation[1]):
+def _cites(citation: re.Match[str], sources: Collection[int]) -> list[Cite]:
+    cites: list[Cite] = []
+    for first, passages, last in re.findall(
+        r"(\d+)(?:((?:(?:, ?)?#\d+)+)| ?[-–—~] ?(\d+))?", citation[1]
+    ):
         low, high = int(first), int(last or first)
-        numbers += [low, *(n for n in sorted(sources) if low < n < high), high]
-    return numbers
+        between = (n for n in sorted(sources) if low < n < high)
+        named = [Cite(low, int(passage)) for passage in re.findall(r"\d+", passages)]
+        cites += named or map(Cite, dict.fromkeys([low, *between, high]))
+    return cites
 
 
 def is_web(url: str) -> bool:

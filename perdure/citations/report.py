@@ -1,156 +1,186 @@
-"""Checking a report against the sources that its run read."""
+"""The checked report: its marks, its citations from 1, and the list of what the check changed."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
-
-from pydantic import BaseModel, ConfigDict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from perdure.citations.bibliography import source_list
-from perdure.citations.draft import Draft, Sentence
-from perdure.citations.judge import Finding, Judge
-from perdure.citations.prose import MARKER
-from perdure.contracts import Citation, SourceText
+from perdure.citations.draft import Claim, Draft, Piece, markers
+from perdure.citations.findings import Finding
+from perdure.citations.prose import MARKER, literal, sources_of
+from perdure.contracts import Citation, Quotation, Source, Verdict
 from perdure.documents.passages import Passage
-from perdure.text import clean
+from perdure.text import preview
 
-UNSUPPORTED = "[unsupported]"
-
-
-class Verdict(BaseModel):
-    """A decision on one doubtful sentence."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-    id: int
-    verdict: Literal["confirm", "mend", "drop"]
-    quotation: str | None = None
-    """To confirm or mend: the words that bear the sentence out, copied from one passage."""
-    sentence: str | None = None
-    """To mend: the sentence, rewritten to say only what the quotation says."""
+CHECK_HEADING = "## Citation check"
+_MARKERS = re.compile(rf"(?:{MARKER.pattern})+")
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """A sentence that the local check could not bear out."""
+class Ruling:
+    """What became of one claim."""
 
-    id: int
+    claim: Claim
+    finding: Finding
+    original: str
     sentence: str
-    """As plain text, without its citations."""
     sources: list[int]
-    """Those that it cites."""
-    passages: list[Passage]
-    """The likeliest first. Doubts often share passages, so a prompt should list each once."""
+    """Those that it now cites."""
+
+    @property
+    def removed(self) -> list[int]:
+        return [n for n in sources_of(self.claim.cites) if n not in self.sources]
+
+    @property
+    def added(self) -> list[int]:
+        return [n for n in self.sources if n not in sources_of(self.claim.cites)]
+
+    @property
+    def outcome(self) -> str:
+        if self.finding.dropped:
+            return "removed"
+        if self.finding.rewording:
+            return "corrected"
+        return "re-cited" if self.removed else self.finding.verdict.value
 
 
 @dataclass(frozen=True)
 class Report:
     text: str
     citations: list[Citation]
-    counts: Counter[str]
-    """Cited sentences: supported, re-attributed, confirmed, mended, dropped and unsupported."""
+    rulings: list[Ruling]
+    body: str
+    """The text without its appendices, citing as the run's steps do. A follow-up builds on it."""
 
     @property
     def summary(self) -> str:
-        outcomes = ", ".join(f"{count} {outcome}" for outcome, count in self.counts.items())
-        return f"Cited sentences: {outcomes or 'none'}."
+        counts = Counter(ruling.outcome for ruling in self.rulings)
+        return f"Claims: {', '.join(f'{n} {outcome}' for outcome, n in counts.items()) or 'none'}."
 
 
-def check_report(
-    markdown: str, sources: Mapping[int, SourceText], *, shown: Iterable[Passage] = ()
-) -> "Check":
-    """Check each cited sentence locally. `shown` are the passages that the model was given."""
-    return Check(Draft(clean(markdown), sources), sources, list(shown))
+def write_report(
+    draft: Draft,
+    findings: Mapping[Claim, Finding],
+    sources: Mapping[int, Source],
+    nearest: Mapping[Claim, Sequence[Passage]],
+    appendix: str,
+) -> Report:
+    rulings = [_ruling(draft, claim, finding) for claim, finding in findings.items()]
+    lines = draft.edited({piece: text for r in rulings for piece, text in _edits(r).items()})
+    cited = {n for ruling in rulings for n in ruling.sources}
+    in_order = sources_of(cite for line in lines.values() for cite in markers(line))
+    numbers = {n: at for at, n in enumerate(filter(cited.__contains__, in_order), 1)}
 
-
-class Check:
-    """A report after the local check. `finish` applies the model's verdicts on its `doubts`."""
-
-    def __init__(
-        self, draft: Draft, sources: Mapping[int, SourceText], shown: Sequence[Passage]
-    ) -> None:
-        self._draft, self._sources = draft, sources
-        claims = {sentence: draft.claim(sentence) for sentence in draft.cited()}
-        self._judge = Judge({n: s.text for n, s in sources.items()}, list(claims.values()), shown)
-        self._findings = {s: self._judge.find(claim, self._cited(s)) for s, claim in claims.items()}
-        doubtful = [sentence for sentence, found in self._findings.items() if not found.supported]
-        self._doubts: dict[Sentence, Doubt] = {}
-        for at, sentence in enumerate(doubtful, 1):
-            claim, cited = claims[sentence], self._cited(sentence)
-            self._doubts[sentence] = Doubt(at, claim, cited, self._judge.candidates(claim, cited))
-
-    @property
-    def doubts(self) -> list[Doubt]:
-        return list(self._doubts.values())
-
-    def finish(self, verdicts: Iterable[Verdict] = (), appendix: str = "") -> Report:
-        """The final report. A doubt without a verdict that holds is marked in the text."""
-        by_id = {verdict.id: verdict for verdict in verdicts}
-        edits: dict[Sentence, str] = {}
-        citations: list[Citation] = []
-        counts: Counter[str] = Counter()
-        for sentence in self._findings:
-            outcome, final, found = self._settle(sentence, by_id)
-            counts[outcome] += 1
-            if outcome == "dropped":
-                edits[sentence] = ""
-            else:
-                edits[sentence] = _cite(final.text, found)
-                citations += _citations(self._draft.claim(final), found)
-        parts = self._draft.write(edits), appendix, source_list(citations, self._sources)
-        return Report("\n\n".join(filter(None, parts)), citations, counts)
-
-    def _settle(
-        self, sentence: Sentence, verdicts: Mapping[int, Verdict]
-    ) -> tuple[str, Sentence, Finding]:
-        found = self._findings[sentence]
-        if found.supported:
-            kept = found.passages.keys() <= set(sentence.markers)
-            return "supported" if kept else "re-attributed", sentence, found
-        doubt = self._doubts[sentence]
-        verdict = verdicts.get(doubt.id)
-        # The words of a lead are another cell's or block's, and not this sentence's to change.
-        if verdict is None or (sentence.lead and verdict.verdict != "confirm"):
-            return "unsupported", sentence, found
-        if verdict.verdict == "drop":
-            return "dropped", sentence, found
-        outcome, final = "confirmed", sentence
-        if verdict.verdict == "mend":
-            space = sentence.text[len(sentence.text.rstrip()) :]
-            text = self._draft.read(clean(verdict.sentence or "")) + space
-            outcome, final = "mended", replace(sentence, text=text)
-        claim, quotation = self._draft.claim(final), verdict.quotation or ""
-        checked = self._judge.confirm(claim, quotation, doubt.sources, doubt.passages)
-        if checked is None and outcome == "mended":
-            checked = self._judge.find_among(claim, doubt.passages)
-        return (outcome, final, checked) if checked else ("unsupported", sentence, found)
-
-    def _cited(self, sentence: Sentence) -> list[int]:
-        return [n for n in sentence.markers if n in self._sources]
-
-
-def _cite(text: str, found: Finding) -> str:
-    """The sentence, citing the finding's sources and no others."""
-    kept = MARKER.sub(lambda marker: marker[0] * (int(marker[1]) in found.passages), text)
-    added = "".join(f"[{n}]" for n in found.passages if f"[{n}]" not in kept)
-    addition = added if found.supported else UNSUPPORTED
-    if not addition:
-        return kept
-    # Before the full stop, unless the citations stand after it.
-    end = len(kept.rstrip().rstrip(".!?。！？:："))
-    return f"{kept[:end]} {addition}{kept[end:]}"
-
-
-def _citations(claim: str, found: Finding) -> list[Citation]:
-    return [
-        Citation(
-            sentence=claim,
-            source=n,
-            passage=passage.text,
-            page=passage.page,
-            supported=found.supported,
-            score=round(found.score, 3),
-        )
-        for n, passage in found.passages.items()
+    citations = [
+        _citation(ruling, n, numbers[n], nearest[ruling.claim])
+        for ruling in rulings
+        for n in ruling.sources
     ]
+    listed = (sources[n].model_copy(update={"n": number}) for n, number in numbers.items())
+    parts = [
+        draft.write({node: _numbered(line, numbers) for node, line in lines.items()}),
+        appendix,
+        _changes(rulings, sources, draft.lost),
+        source_list(citations, listed),
+    ]
+    return Report("\n\n".join(filter(None, parts)), citations, rulings, draft.write(lines))
+
+
+def _ruling(draft: Draft, claim: Claim, finding: Finding) -> Ruling:
+    sources = sources_of(claim.cites)
+    if finding.dropped:
+        sources = []
+    elif finding.verdict.supported:
+        # The writer's sources stay, unless the judge rejected them or quoted from none of them.
+        stays = not finding.quotations.keys().isdisjoint(sources)
+        kept = [n for n in sources if stays and n not in finding.wrong_sources]
+        sources = list(dict.fromkeys([*kept, *finding.quotations]))
+    return Ruling(claim, finding, draft.says(claim), draft.says(claim, finding.rewording), sources)
+
+
+def _edits(ruling: Ruling) -> dict[Piece, str]:
+    """The claim's pieces, citing its sources and no others, and with its mark."""
+    claim, finding = ruling.claim, ruling.finding
+    if finding.dropped:
+        return dict.fromkeys(claim.pieces, "")
+    texts = [
+        MARKER.sub(lambda marker: marker[0] * (int(marker[1]) in ruling.sources), text)
+        for text in finding.rewording or (piece.text for piece in claim.pieces)
+    ]
+    present = sources_of([*markers("".join(texts)), *claim.inherited])
+    if missing := "".join(f"[{n}]" for n in ruling.sources if n not in present):
+        at = max((at for at, text in enumerate(texts) if markers(text)), default=-1)
+        texts[at] = _append(texts[at], missing)
+    if not finding.verdict.supported:
+        texts[-1] = _append(texts[-1], f"[{finding.verdict}]")
+    return dict(zip(claim.pieces, texts, strict=True))
+
+
+def _append(text: str, addition: str) -> str:
+    """Before the full stop, unless the citations stand after it."""
+    end = len(text.rstrip().rstrip(".!?。！？:："))
+    joins = text[:end].endswith("]") and addition[1].isdecimal()
+    return f"{text[:end]}{'' if joins else ' '}{addition}{text[end:]}"
+
+
+def _numbered(line: str, numbers: Mapping[int, int]) -> str:
+    def anew(run: re.Match[str]) -> str:
+        cited = sorted({numbers[c.source] for c in markers(run[0]) if c.source in numbers})
+        space = " " * (run[0][0] == " " and bool(cited))
+        return space + "".join(f"[{n}]" for n in cited)
+
+    return _MARKERS.sub(anew, line)
+
+
+def _citation(ruling: Ruling, n: int, number: int, nearest: Sequence[Passage]) -> Citation:
+    finding = ruling.finding
+    closest = [Quotation(text=p.text, start=p.start, page=p.page) for p in nearest if p.source == n]
+    quotations = finding.quotations.get(n) or closest[:1]
+    return Citation(
+        sentence=ruling.sentence,
+        source=number,
+        passage=quotations[0].text if quotations else "",
+        page=quotations[0].page if quotations else None,
+        supported=finding.verdict.supported,
+        score=finding.verdict.supported,
+        verdict=finding.verdict,
+        quotations=quotations,
+        formulas=finding.formulas,
+        reason=finding.reason if finding.rewording or not finding.verdict.supported else None,
+        original=ruling.original if finding.rewording else None,
+        read_as=n,
+    )
+
+
+def _changes(rulings: Sequence[Ruling], sources: Mapping[int, Source], lost: int) -> str:
+    entries = [entry for ruling in rulings for entry in _entries(ruling, sources)]
+    tallies = {
+        "Claims that no judge settled, marked as unchecked": sum(
+            ruling.finding.verdict is Verdict.UNCHECKED for ruling in rulings
+        ),
+        "Claims that were given a further citation": sum(
+            bool(ruling.added and not ruling.removed) for ruling in rulings
+        ),
+        "Citations and links that named no source, and were taken out": lost,
+    }
+    entries += (f"{what}: {count}." for what, count in tallies.items() if count)
+    return "\n".join([f"{CHECK_HEADING}\n", *(f"- {e}" for e in entries)]) if entries else ""
+
+
+def _entries(ruling: Ruling, sources: Mapping[int, Source]) -> Iterator[str]:
+    def titles(numbers: list[int]) -> str:
+        return ", ".join(literal(preview(sources[n].title, 80)) for n in numbers)
+
+    finding, said = ruling.finding, f"“{literal(ruling.original)}”"
+    reason = literal(finding.reason or "")
+    if finding.dropped:
+        yield f"**Removed:** {said} {reason}".rstrip()
+        return
+    if finding.rewording:
+        yield f"**Corrected:** {said} now reads “{literal(ruling.sentence)}” {reason}".rstrip()
+    elif finding.verdict is Verdict.UNSUPPORTED:
+        yield f"**Not supported:** {said} {reason}".rstrip()
+    if ruling.removed:
+        now = titles(ruling.sources)
+        yield f"**Citation changed:** {said} cited {titles(ruling.removed)}, and now cites {now}."

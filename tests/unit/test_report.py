@@ -1,41 +1,16 @@
-from datetime import UTC, datetime
+"""How a draft is cleaned, and how the checked report reads."""
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from perdure.citations.report import Verdict, check_report
-from perdure.contracts import SourceText
-from perdure.documents.passages import split
-
-EMBARGO = "The oil embargo began in October 1973 and ended in March 1974"
-PRICE = "The price of crude rose from $3 to nearly $12 a barrel"
-BEES = "Honeybee colonies collapse when varroa mites spread viruses"
-LOOSE = "Crude became far dearer, reaching nearly $12"
+from perdure.citations.sentences import sentences
+from perdure.markdown import to_html
+from tests.checking import BEES, EMBARGO, LOOSE, PRICE, SOURCES, body, finish, says, source
 
 
-def source(n, text, title="Title", url=None):
-    when = datetime(2027, 1, 2, tzinfo=UTC)
-    url = url or f"https://example.org/{n}"
-    return SourceText(n=n, title=title, url=url, retrieved_at=when, text=text)
-
-
-SOURCES = {
-    1: source(1, f"Contents\f{EMBARGO}.\f{PRICE}. Drivers queued for hours.", "Oil crisis"),
-    2: source(2, f"{BEES}. Keepers lost 1,234.5 tonnes of honey.", "Bee health"),
-}
-
-
-def finish(markdown, *verdicts, sources=SOURCES):
-    return check_report(markdown, sources).finish(Verdict(id=1, **v) for v in verdicts)
-
-
-def body(markdown, *verdicts):
-    return finish(markdown, *verdicts).text.partition("\n\n## Sources\n")[0]
-
-
-def test_a_supported_sentence_keeps_its_text_and_gets_its_passage_page_and_source():
+def test_a_sources_own_statement_keeps_its_text_and_gets_its_passage_page_and_source():
     report = finish(f"# Oil\n\n{PRICE} [1].")
     assert report.text == (
         f"# Oil\n\n{PRICE} [1].\n\n## Sources\n\n"
@@ -43,71 +18,103 @@ def test_a_supported_sentence_keeps_its_text_and_gets_its_passage_page_and_sourc
     )
     [citation] = report.citations
     assert (citation.sentence, citation.source, citation.page) == (f"{PRICE}.", 1, 3)
-    assert citation.supported
-    assert PRICE in citation.passage
-    assert citation.passage in SOURCES[1].text
-    assert report.summary == "Cited sentences: 1 supported."
+    assert (citation.verdict, citation.supported, citation.passage) == ("quoted", True, f"{PRICE}.")
+    assert report.summary == "Claims: 1 quoted."
 
 
 @pytest.mark.parametrize(
     "marker",
-    ["[1][2]", "[1, 2]", "[1-2]", "[1–900]", "【1】【2】", "［１，２］", "[^1][^2]", r"\[1\]\[2\]"],
+    [
+        *["[1][2]", "[1, 2]", "[1-2]", "[1–900]", "【1】【2】", "［１，２］", "[^1][^2]"],
+        *[r"\[1\]\[2\]", "[1#0][1#4][2#0]", "[1#0, #4, 2#0]"],
+    ],
 )
 def test_two_sources_bear_out_a_sentence_together_however_they_are_cited(marker):
-    assert body(f"{EMBARGO}, and {BEES.lower()}.{marker}").endswith("viruses.[1][2]")
+    judge = says("supported", EMBARGO, ("2", BEES))
+    assert body(f"{EMBARGO}, and {BEES.lower()}.{marker}", judge).endswith("viruses.[1][2]")
 
 
-@pytest.mark.parametrize("marker", ["[Source 1]", "[1, p. 3]", "[1, page 9]", "[1] (page 3)"])
+@pytest.mark.parametrize("marker", ["[Source 1]", "[1, p. 3]", "[1, page 9]", "[1#0] (page 3)"])
 def test_a_citation_with_a_label_or_a_page_is_checked_like_any_other(marker):
     assert body(f"{PRICE} {marker}. Cats purr {marker}.") == (
-        f"{PRICE} [1]. Cats purr [1] [unsupported]."
+        f"{PRICE} [1]. Cats purr [1] [unchecked]."
     )
 
 
 @pytest.mark.parametrize("fenced", ["```\n{}\n```", "Here it is:\n\n```markdown\n{}\n```"])
 def test_a_report_that_the_model_put_in_a_fence_is_still_checked(fenced):
     assert body(fenced.format(f"# Oil\n\n{PRICE} [1]. Cats purr [7].")).endswith(
-        f"# Oil\n\n{PRICE} [1]. Cats purr [unsupported]."
+        f"# Oil\n\n{PRICE} [1]. Cats purr [unchecked]."
     )
-
-
-def test_a_swapped_word_is_doubted_until_the_model_confirms_it():
-    reworded = f"{PRICE.replace('crude', 'petroleum')} [1]."
-    assert "[unsupported]" in body(reworded)
-    assert body(reworded, {"verdict": "confirm", "quotation": PRICE}) == reworded
 
 
 def test_the_structure_of_a_report_survives_and_each_part_is_checked():
     markdown = (
         f"# {EMBARGO} [1]\n\n"
-        f"1. **{PRICE}** [1].\n   - {BEES} [2]\n2. Use `a[7]`, List\\<T> and 2 < 3 in [2023].\n\n"
+        f"1. **{PRICE}** [1].\n   - {BEES} [2]\n2. Use `a[7]`, List\\<T> and 2 < 3 in [2023]:\n\n"
         f"> {BEES}. [2]\n\n"
         "| What | Figure | Source |\n| --- | --- | --- |\n"
         "| Price of crude | nearly $12 a barrel | [1] |\n\n"
         "```python\nx = a[7]  # https://elsewhere.example\n```"
     )
-    assert body(markdown) == markdown
-    assert finish(markdown).counts == {"supported": 5}
+
+    def judge(batch):
+        return says("supported", PRICE)(batch)[-1:] if "Price of" in batch.claims else []
+
+    assert body(markdown, judge) == markdown
+    assert finish(markdown, judge).summary == "Claims: 4 quoted, 1 confirmed."
 
 
-def test_citations_and_links_that_name_no_source_go_and_leave_their_sentence_marked():
-    assert body(
-        f"{PRICE} [1][7]. Cats purr [7]. Dogs bark (https://elsewhere.example/a). "
+@pytest.mark.parametrize(
+    "text",
+    [
+        r"Its power is \(P = \frac{\rho g Q H}{\eta}\), and $H = \sqrt[2]{V}$ for $5\%$.",
+        r"\[ x[2] = x[1] + 4 \]",
+        "The script takes its second argument from argv[2].",
+    ],
+)
+def test_formulas_and_indexes_are_not_citations(text):
+    markdown = f"{PRICE} [1].\n\n{text}"
+    assert body(markdown, says("no_claim")) == markdown
+    html = to_html(markdown, SOURCES, finish(markdown, says("no_claim")).citations)
+    assert html.count('class="cite"') == 1
+    assert html.count("\\") == text.count("\\")
+
+
+def test_a_model_that_never_spaces_its_citations_still_cites():
+    assert body(f"{PRICE}[1]. {BEES}[2].") == f"{PRICE} [1]. {BEES} [2]."
+
+
+def test_citations_and_links_that_name_no_source_go_and_the_reader_is_told():
+    markdown = (
+        f"{PRICE} [1][7]. Dogs bark (https://elsewhere.example/a). "
         "Read [this](https://example.org/1#top) or https://example.org/2."
-    ) == (
-        f"{PRICE} [1]. Cats purr [unsupported]. Dogs bark [unsupported]. "
-        "Read [this](https://example.org/1) or <https://example.org/2>."
     )
+    assert body(markdown, says("no_claim")) == (
+        f"{PRICE} [1]. Dogs bark. Read [this](https://example.org/1) or <https://example.org/2>."
+    )
+    assert "named no source, and were taken out: 2." in finish(markdown).text
 
 
-def test_a_sentence_that_another_source_bears_out_is_re_attributed():
-    report = finish(f"{BEES} [1]. {EMBARGO} [7].")
-    assert report.text.startswith(f"{BEES} [2]. {EMBARGO} [1].")
-    assert report.counts == {"re-attributed": 2}
+def test_sources_are_numbered_from_one_in_the_order_of_citation():
+    sources = {4: source(4, f"{PRICE}.", "Oil"), 60: source(60, f"{BEES}.", "Bees")}
+    report = finish(f"{BEES} [60#0]. {PRICE} [4].", sources=sources | {5: source(5, "Unread")})
+    assert report.text.startswith(f"{BEES} [1]. {PRICE} [2].\n\n## Sources\n\n- [1] [Bees]")
+    assert [(c.source, c.read_as) for c in report.citations] == [(1, 60), (2, 4)]
+    assert report.body == f"{BEES} [60#0]. {PRICE} [4]."
 
 
-def test_a_source_with_no_part_in_a_sentence_is_neither_cited_nor_listed():
-    assert "[2]" not in finish(f"{PRICE} [1][2].").text
+@pytest.mark.parametrize(
+    "section",
+    [
+        "## Sources\n\n- Coal plants\n- Diesel traffic in the inner city",
+        "## Sources\n\nMost of the river comes from two glaciers.",
+        "## Sources\n\n| Origin | Share |\n| --- | --- |\n| Coal | most |",
+    ],
+)
+def test_a_real_section_that_is_headed_sources_stays(section):
+    markdown = f"# Air\n\n{PRICE} [1].\n\n{section}"
+    assert body(markdown, says("no_claim")) == markdown
 
 
 @pytest.mark.parametrize(
@@ -129,7 +136,7 @@ def test_a_source_list_that_the_model_wrote_is_replaced(listed):
 
 def test_a_closing_list_of_findings_is_not_taken_for_a_source_list():
     markdown = f"# Oil\n\nIntro.\n\n## Findings\n\n- [1] {PRICE}.\n- {BEES} [2]"
-    assert body(markdown) == markdown
+    assert body(markdown, says("no_claim")) == markdown
 
 
 def active_parts(markdown):
@@ -153,13 +160,15 @@ HOSTILE = [
     "[a]<b>(//elsewhere.example)",
     "https:[7]//elsewhere.example",
     "&lt;img src=x&gt;",
+    "$a_1 <img src=x>$",
+    r"\( [a](//elsewhere.example) \)",
 ]
 
 
 @pytest.mark.parametrize("hostile", HOSTILE)
-def test_no_image_html_or_foreign_link_survives_in_a_draft_or_a_mended_sentence(hostile):
-    mend = {"verdict": "mend", "quotation": PRICE, "sentence": f"{PRICE} {hostile} [1]."}
-    for text in (finish(f"Look {hostile}").text, finish(f"{LOOSE} [1].", mend).text):
+def test_no_image_html_or_foreign_link_survives_in_a_draft_or_a_correction(hostile):
+    correct = says("corrected", PRICE, correction=f"{PRICE} {hostile} [1].", reason=hostile)
+    for text in (finish(f"Look {hostile}").text, finish(f"{LOOSE} [1].", correct).text):
         assert active_parts(text) <= {"https://example.org/1"}
         assert "://elsewhere" not in text
         assert "www." not in text
@@ -167,7 +176,9 @@ def test_no_image_html_or_foreign_link_survives_in_a_draft_or_a_mended_sentence(
 
 PIECES = [
     *HOSTILE,
-    *"![]()<>`\\|:*\n a",
+    *"![]()<>`\\|:*\n a$_",
+    r"\(",
+    r"\)",
     "\n\n",
     "- ",
     "> ",
@@ -198,70 +209,29 @@ def test_titles_and_names_in_the_source_list_stay_text():
     assert active_parts(text) == {"https://example.org/a%20%28b%29"}
 
 
-def test_a_doubt_offers_its_passages_and_is_marked_without_a_verdict():
-    check = check_report(f"{LOOSE} [1].", SOURCES)
-    [doubt] = check.doubts
-    assert (doubt.id, doubt.sentence, doubt.sources) == (1, f"{LOOSE}.", [1])
-    assert PRICE in doubt.passages[0].text
-    report = check.finish()
-    assert report.text.startswith(f"{LOOSE} [1] [unsupported].")
-    assert not report.citations[0].supported
-
-
-def test_a_true_quotation_confirms_a_doubt():
-    report = finish(f"{LOOSE} [1].", {"verdict": "confirm", "quotation": PRICE.replace(" ", "  ")})
-    assert report.text.startswith(f"{LOOSE} [1].")
-    assert [(c.passage, c.page, c.supported) for c in report.citations] == [(PRICE, 3, True)]
-
-
-@pytest.mark.parametrize(
-    ("sentence", "quotation"),
-    [
-        (LOOSE, LOOSE),
-        (LOOSE, "crude"),
-        (LOOSE, None),
-        (LOOSE, "Drivers queued for hours"),
-        ("Bananas cure cancer", PRICE),
-        (PRICE.replace("12", "15"), PRICE),
-        (PRICE.replace("rose", "never rose"), PRICE),
-    ],
-)
-def test_an_invented_trivial_irrelevant_or_contrary_quotation_confirms_nothing(sentence, quotation):
-    verdict = {"verdict": "confirm", "quotation": quotation}
-    assert body(f"{sentence} [1].", verdict) == f"{sentence} [1] [unsupported]."
-
-
-def test_a_mended_sentence_is_checked_again():
-    wrong = PRICE.replace("12", "15")
-    mend = {"verdict": "mend", "quotation": PRICE}
-    assert body(f"{wrong} [1]. Next.", mend | {"sentence": f"{PRICE}."}) == f"{PRICE} [1]. Next."
-    still_wrong = mend | {"sentence": PRICE.replace("12", "16")}
-    assert body(f"{wrong} [1].", still_wrong) == f"{wrong} [1] [unsupported]."
-
-
-def test_a_dropped_sentence_takes_its_bullet_and_its_source_with_it():
-    report = finish(f"- Cats purr [2].\n- {PRICE} [1].", {"verdict": "drop"})
-    assert report.text == finish(f"- {PRICE} [1].").text
-
-
-@pytest.mark.parametrize(
-    ("sentence", "quotation", "holds"),
-    [
-        ("Die Imker verloren dadurch 1.234,5 Tonnen Honig", "lost 1,234.5 tonnes of honey", True),
-        ("Die Imker verloren dadurch 1.243,5 Tonnen Honig", "lost 1,234.5 tonnes of honey", False),
-        ("当瓦螨传播病毒时，蜂群就会崩溃", BEES, True),
-        ("Пчелиные семьи гибнут, когда клещи разносят вирусы", BEES, True),
-    ],
-)
-def test_across_languages_the_models_checked_quotation_decides(sentence, quotation, holds):
-    long = {2: source(2, "Weather was mild that year. " * 200 + SOURCES[2].text)}
-    check = check_report(f"{sentence} [2].", long, shown=split(long[2].text, 2)[-2:])
-    assert any(quotation in passage.text for passage in check.doubts[0].passages)
-    report = check.finish([Verdict(id=1, verdict="confirm", quotation=quotation)])
-    assert ("[unsupported]" not in report.text) is holds
+def test_each_citation_in_a_table_opens_its_own_row_and_a_marked_row_shows():
+    rows = "| Crude | $3 [1] | $12 [1] |\n| Crude oil | $3 [1] | $15 [1] |"
+    report = finish(f"| What | From | To |\n|-|-|-|\n{rows}", says("supported", PRICE))
+    html = to_html(report.text, [1], report.citations)
+    assert [html.count(f'data-citation="{index}"') for index in (0, 1)] == [2, 2]
+    assert html.count('<tr class="unsupported">') == 1
 
 
 def test_a_report_without_sources_or_text_is_no_error():
     assert finish("", sources={}).text == ""
-    assert finish("Cats purr [1].", sources={}).text == "Cats purr [unsupported]."
+    assert body("Cats purr [1].", sources={}) == "Cats purr [unchecked]."
     assert not finish("Cats purr [1].", sources={1: source(1, "")}).citations[0].supported
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        ["Dr. Smith of the U.S. Navy paid $3.50, e.g. in cash [1]. ", "He left."],
+        ["It rose.[1][2] ", "It fell. [3] ", "iPods sold!"],
+        ['He said "No more." ', "**It ended.** ", "Why?"],
+        ["油价上涨了。[1]", "禁运结束了[2]！", "为什么？"],
+        ["Es begann am 6. Oktober 1973. ", "Es endete 1974."],
+    ],
+)
+def test_sentences_end_where_a_reader_would_end_them(expected):
+    assert sentences("".join(expected)) == expected

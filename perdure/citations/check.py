@@ -1,0 +1,124 @@
+"""Checking a draft: which claims are still open, what the judge must read, and the report."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from perdure.citations.draft import Claim, Draft
+from perdure.citations.evidence import Lookup, cited_passages
+from perdure.citations.findings import Finding, Verifier
+from perdure.citations.judge import Batch, Judgement, Question, batches
+from perdure.citations.prose import sources_of
+from perdure.citations.report import Report, write_report
+from perdure.contracts import SourceText, Verdict
+from perdure.documents.passages import Passage, split
+from perdure.text import clean
+
+LOOKS = 2
+"""How often a claim may go to the judge. A second look has code's objection and a wider search."""
+
+_NO_VERDICT = Finding(Verdict.UNCHECKED, reason="The judge gave no verdict.")
+
+
+class Check:
+    """Give `batches` to a judge and its answers to `hear`, up to `LOOKS` times. Then `finish`.
+
+    Args:
+        evidence: The passages that the writer had. Without them, the sources are searched.
+    """
+
+    def __init__(
+        self,
+        markdown: str,
+        sources: Mapping[int, SourceText],
+        evidence: Sequence[Passage] = (),
+        goal: str = "",
+    ) -> None:
+        self._draft, self._sources = Draft(clean(markdown), sources), sources
+        self._evidence = [passage for passage in evidence if passage.source in sources]
+        self._verifier = Verifier(self._draft, sources, goal)
+        self._findings: dict[Claim, Finding | None] = {
+            claim: self._verifier.own_statement(claim) or _NO_VERDICT
+            for claim in self._draft.claims
+        }
+
+    @property
+    def claims(self) -> list[str]:
+        """Each sentence and row that may assert a fact, as plain text."""
+        return [self._draft.says(claim) for claim in self._draft.claims if not claim.signpost]
+
+    def batches(self, characters: int) -> list[Batch]:
+        """The open claims, in batches for a prompt with room for so many characters."""
+        open_ = self._open()
+        queries = [self._query(claim, finding) for claim, finding in open_.items()]
+        written_from = Lookup(self._evidence, queries)
+        widen = not self._evidence or any(finding.objection for finding in open_.values())
+        everything = Lookup(self._all_passages if widen and open_ else [], queries)
+        questions = []
+        for (claim, finding), query in zip(open_.items(), queries, strict=True):
+            passages = self._passages(claim, query, written_from if self._evidence else everything)
+            if finding.objection:
+                passages = self._second_look(claim, finding, passages, everything)
+            questions.append(Question(claim, passages, finding.objection))
+        titles = {n: source.title for n, source in self._sources.items()}
+        return batches(self._draft, questions, titles, characters)
+
+    def hear(self, judgements: Iterable[Judgement]) -> None:
+        open_ = {claim.id: claim for claim in self._open()}
+        for judgement in judgements:
+            if claim := open_.pop(judgement.id, None):
+                self._findings[claim] = self._verifier.finding(claim, judgement)
+
+    def finish(self, appendix: str = "") -> Report:
+        findings = {
+            claim: finding
+            for claim, finding in self._findings.items()
+            if finding and not (claim.signpost and finding is _NO_VERDICT)
+        }
+        return write_report(self._draft, findings, self._sources, self._nearest(findings), appendix)
+
+    def _open(self) -> dict[Claim, Finding]:
+        return {c: f for c, f in self._findings.items() if f and (f is _NO_VERDICT or f.objection)}
+
+    @cached_property
+    def _all_passages(self) -> list[Passage]:
+        return [p for n, source in self._sources.items() for p in split(source.text, n)]
+
+    def _query(self, claim: Claim, finding: Finding) -> str:
+        block = claim.block
+        subject = [*block.headings[-1:], *(self._draft.plain(p.text) for p in block.pieces[:1])]
+        # A short opening, such as "**Apple.**", names the subject of its paragraph.
+        named = [text for text in subject if len(text) < 30]
+        return " ".join([*named, self._draft.says(claim), finding.search])
+
+    def _passages(self, claim: Claim, query: str, lookup: Lookup) -> list[Passage]:
+        """The passages that a claim cites, or else the likeliest of the sources that it cites."""
+        cited = cited_passages(claim.cites, self._evidence)
+        if not claim.cites:
+            return [] if claim.signpost else lookup.best(query, None, 3)
+        unplaced = [n for n in sources_of(claim.cites) if all(p.source != n for p in cited)]
+        for n in unplaced:
+            # In another language no word matches, but the claim was still written from these.
+            had = [passage for passage in self._evidence if passage.source == n][:8]
+            found = lookup.best(query, [n], 3 if len(unplaced) == 1 else 2)
+            cited += dict.fromkeys(found + had if len(found) < 2 else found)
+        return cited
+
+    def _second_look(
+        self, claim: Claim, finding: Finding, first: list[Passage], lookup: Lookup
+    ) -> list[Passage]:
+        cited = sources_of(claim.cites)
+        searches = [*finding.search.split(";")[:6], self._query(claim, replace(finding, search=""))]
+        wider = [
+            passage
+            for search in filter(str.strip, searches)
+            for sources, most in [*(([n], 2) for n in cited), (None, 2)]
+            for passage in lookup.best(search, sources, most)
+        ]
+        return list(dict.fromkeys([*first, *wider]))
+
+    def _nearest(self, findings: Mapping[Claim, Finding]) -> dict[Claim, list[Passage]]:
+        """Where a reader might look in each source that a claim cites and no judge has quoted."""
+        queries = {claim: self._query(claim, finding) for claim, finding in findings.items()}
+        lookup = Lookup(self._evidence, queries.values())
+        return {claim: self._passages(claim, query, lookup) for claim, query in queries.items()}

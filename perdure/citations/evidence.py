@@ -1,0 +1,93 @@
+"""The passages that notes and reports cite, and finding those that speak to a claim."""
+
+import math
+import re
+from array import array
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain, groupby
+
+import numpy as np
+
+from perdure.citations.prose import Cite
+from perdure.documents.passages import Passage
+from perdure.documents.terms import terms
+from perdure.text import preview
+
+_STRIDE = 100
+_NUMBER = re.compile(r"[1-9][\d,.]{0,20}\d")
+
+
+def cite_of(passage: Passage) -> Cite:
+    """How a passage is cited. The label is its offset, so every step and run agrees on it."""
+    return Cite(passage.source, passage.start // _STRIDE)
+
+
+def offset_of(cite: Cite) -> int:
+    return (cite.passage or 0) * _STRIDE
+
+
+def cited_passages(cites: Iterable[Cite], passages: Iterable[Passage]) -> list[Passage]:
+    """Those of the passages that the citations name, in the order of the citations."""
+    by_cite: dict[Cite, list[Passage]] = {}
+    for passage in passages:
+        by_cite.setdefault(cite_of(passage), []).append(passage)
+    return list(dict.fromkeys(p for cite in cites for p in by_cite.get(cite, ())))
+
+
+def citable(passages: Iterable[Passage], titles: Mapping[int, str]) -> str:
+    """What a writer or a judge reads: under each source's title, its passages with their labels."""
+    blocks = []
+    ordered = sorted(passages, key=lambda passage: (passage.source, passage.start))
+    for source, group in groupby(ordered, key=lambda passage: passage.source):
+        blocks.append(f"[{source}] {preview(titles[source], 150)}")
+        for passage in group:
+            page = f" (page {passage.page})" if passage.page else ""
+            blocks.append(f"{cite_of(passage)}{page} {passage.text}")
+    return "\n\n".join(blocks)
+
+
+class Lookup:
+    """Finds passages for a judge to read. Shared words decide nothing else.
+
+    It indexes only the terms of `queries`, so its size follows the report's, not the sources'.
+    """
+
+    def __init__(self, passages: Sequence[Passage], queries: Iterable[str]) -> None:
+        self._passages = passages
+        self._sources = np.array([passage.source for passage in passages], dtype=int)
+        self._holders = {key: array("i") for query in queries for key in _keys(query)}
+        wanted = set(self._holders)
+        # No term spans a space, and most of what stands between spaces has been seen before.
+        held = lru_cache(1 << 16)(lambda word: tuple(wanted.intersection(_keys(word, round_=True))))
+        for at, passage in enumerate(passages):
+            for key in set(chain.from_iterable(map(held, passage.text.split()))):
+                self._holders[key].append(at)
+
+    def best(self, query: str, sources: Collection[int] | None, most: int) -> list[Passage]:
+        """The passages that share most with the query, each favoured for what the others lack."""
+        allowed = np.isin(self._sources, list(sources)) if sources is not None else 1
+        holders = [(key, np.asarray(h)) for key in set(_keys(query)) if (h := self._holders[key])]
+        weights = {key: math.log1p(len(self._passages) / len(h)) for key, h in holders}
+        chosen: list[int] = []
+        while holders and len(chosen) < most:
+            scores = np.zeros(len(self._passages))
+            for key, places in holders:
+                scores[places] += weights[key]
+            scores *= allowed
+            scores[chosen] = 0
+            if not scores.any():
+                break
+            chosen.append(int(scores.argmax()))
+            weights |= {key: weights[key] / 2 for key, places in holders if chosen[-1] in places}
+        return [self._passages[at] for at in chosen]
+
+
+def _keys(text: str, *, round_: bool = False) -> list[str]:
+    """A text's terms and significant digits. With `round_`, 66,288 is also found by $66.3 billion."""
+    keys = terms(text)
+    for number in _NUMBER.findall(text):
+        digits = re.sub(r"\D", "", number)
+        shorter = (round(int(digits), kept - len(digits)) for kept in (2, 3, 4) if round_)
+        keys += (f"#{form}".rstrip("0") for form in (digits, *shorter))
+    return keys
