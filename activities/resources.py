@@ -1,6 +1,7 @@
 """What a worker's activities share: its connections, its tools, and what it has lately read."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date
 from uuid import UUID
@@ -8,17 +9,17 @@ from uuid import UUID
 from cachetools import LRUCache
 from temporalio import activity
 
-from perdure.activities.drafts import Drafts
+from perdure.activities.live_text import LiveText
 from perdure.activities.model import Model
-from perdure.activities.research.planning import STAGE_TOOLS
-from perdure.admission import tools_on_offer
-from perdure.contracts import RunRequest, Stage, WorkerProfile
+from perdure.activities.toolsets import Toolset, toolsets_of
+from perdure.contracts import WorkerProfile
 from perdure.documents.embeddings import Embeddings
-from perdure.messages.transcript import Exchange
+from perdure.messages.transcript import PastTurn
 from perdure.settings import Settings
+from perdure.spec import Spec
 from perdure.store.database import Database
-from perdure.store.journal import Journal
-from perdure.tools.output import typed_task_complete
+from perdure.store.journal import Journal, sql
+from perdure.store.workers import Workers
 from perdure.tools.registry import Tool
 
 _CACHED_TOKENS = 20_000_000  # About 80 MB of text, and as much again in its wire form.
@@ -26,49 +27,50 @@ _CACHED_RUNS = 2_000
 
 
 @dataclass(frozen=True)
-class Setup:
+class RunContext:
     """What stays the same for as long as one execution has a run."""
 
-    request: RunRequest
+    journal: Journal
+    spec: Spec
     today: date
-    tools: Mapping[str, Tool]
-
-    def tools_for(self, stage: Stage) -> Mapping[str, Tool]:
-        return STAGE_TOOLS.get(stage, self.tools)
+    toolsets: Mapping[str, Toolset]
 
 
-def _weight(exchanges: list[Exchange]) -> int:
-    return min(_CACHED_TOKENS, 2_000 + sum(exchange.tokens for exchange in exchanges))
+def _weight(turns: list[PastTurn]) -> int:
+    return min(_CACHED_TOKENS, 2_000 + sum(turn.tokens for turn in turns))
 
 
 @dataclass(frozen=True)
 class Resources:
+    name: str
+    """The worker's."""
     settings: Settings
     database: Database
     model: Model
     tools: Mapping[str, Tool]
     profile: WorkerProfile
+    workers: Workers
     embeddings: Embeddings
-    drafts: Drafts
+    live_text: LiveText
 
-    # Finished turns never change, so a turn reads only those that are new. Any worker can take
-    # any turn: a miss costs one longer read.
-    threads: LRUCache[tuple[str, str], list[Exchange]] = field(
+    # By execution and branch. Finished turns never change, so a turn reads only the new ones.
+    # Any worker can take any turn: a miss costs one longer read.
+    past_turns: LRUCache[tuple[str, str], list[PastTurn]] = field(
         default_factory=lambda: LRUCache(_CACHED_TOKENS, _weight)
     )
-    setups: LRUCache[str, Setup] = field(default_factory=lambda: LRUCache(_CACHED_RUNS))
+    runs: LRUCache[str, RunContext] = field(default_factory=lambda: LRUCache(_CACHED_RUNS))
 
-    def journal(self, run: UUID) -> Journal:
-        """The run's journal, fenced by the execution that scheduled this activity."""
-        return Journal(self.database, run, activity.info().workflow_run_id or "")
+    async def run(self, id: UUID) -> RunContext:
+        """The run, as the execution that scheduled the current activity sees it."""
+        execution = activity.info().workflow_run_id or ""
+        if (run := self.runs.get(execution)) is None:
+            journal = Journal(self.database, id, execution, self.name)
+            row = await journal.query(sql.load_spec)
+            spec = Spec.load(dict(row))
+            toolsets = toolsets_of(spec, self.tools, self.settings.tool_timeout)
+            run = self.runs[execution] = RunContext(journal, spec, row["today"], toolsets)
+        return run
 
-    async def setup(self, journal: Journal) -> Setup:
-        if (setup := self.setups.get(journal.execution)) is None:
-            stored, today = await journal.setup()
-            request = RunRequest.model_validate(stored)
-            tools = {name: self.tools[name] for name in tools_on_offer(request, self.tools)}
-            if request.output_schema is not None:
-                plain = tools["task_complete"]
-                tools[plain.name] = typed_task_complete(plain, request.output_schema)
-            setup = self.setups[journal.execution] = Setup(request, today, tools)
-        return setup
+
+current_resources: ContextVar[Resources] = ContextVar("current_resources")
+"""Set for each activity by `perdure.runtime.interceptor`."""

@@ -1,27 +1,9 @@
-"""Whether a worker can serve a request, and with which tools. Clients ask early; workers decide."""
+"""Whether a worker can serve a request. Clients ask early; workers decide."""
 
-from collections.abc import Collection
-
-from perdure.contracts import WEB_TOOLS, Kind, RunRequest, WorkerProfile
+from perdure.contracts import Kind, RunRequest, WorkerProfile
 from perdure.errors import Invalid, ToolError
+from perdure.spec import tools_on_offer
 from perdure.store.database import Database
-
-RESEARCH_TOOLS = ("search_documents", "web_search", "read_page", "code_execution")
-
-
-def tools_on_offer(request: RunRequest, available: Collection[str]) -> list[str]:
-    names = request.tools
-    if names is None:
-        names = list(available if request.kind is Kind.AGENT else RESEARCH_TOOLS)
-        if not request.documents:
-            names.remove("search_documents")
-    if request.kind is Kind.AGENT:
-        names = [*names, "task_complete"]
-    return [
-        name
-        for name in dict.fromkeys(names)
-        if name in available and (request.uses_web or name not in WEB_TOOLS)
-    ]
 
 
 async def admit(request: RunRequest, worker: WorkerProfile | None, database: Database) -> None:
@@ -50,7 +32,7 @@ def check_request(request: RunRequest, worker: WorkerProfile | None) -> None:
 
 
 def _check_domains(request: RunRequest) -> None:
-    from perdure.activities.tools.web.policy import domains
+    from perdure.urls import domains
 
     try:
         for field in ("include_domains", "exclude_domains"):

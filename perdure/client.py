@@ -24,6 +24,7 @@ from perdure.contracts import (
     Status,
     Steer,
     Step,
+    ToolInfo,
     WorkerProfile,
 )
 from perdure.errors import Conflict, Invalid, NotFound, Unavailable
@@ -33,7 +34,7 @@ from perdure.messages.conversation import Prompt
 from perdure.settings import Settings
 from perdure.store.database import Database, open_database
 from perdure.store.events import Feed
-from perdure.store.runs import LAST_STEP, Head, Runs
+from perdure.store.runs import LAST_STEP, RunRecord, Runs
 from perdure.store.sources import Sources
 from perdure.store.workers import Workers
 
@@ -112,16 +113,18 @@ class Client:
         request = RunRequest.parse(
             given | fields | {"run_id": fields.get("run_id") or given.get("run_id") or _new_id()}
         )
-        model = await self._admit(request)
-        return await self._launch(await self._runs.create(request, self.settings.task_queue, model))
+        worker = await self._admit(request)
+        return await self._launch(
+            await self._runs.create(request, self.settings.task_queue, worker)
+        )
 
     async def resume(self, run_id: str, /, **changes: Any) -> Run:
         """Go on with a failed, cancelled or limited run, perhaps with `Changes`."""
-        request = _changed((await self._runs.head(run_id)).request, Changes.parse(changes))
-        model, workflows = await self._admit(request), await self.workflows()
+        request = _changed((await self._runs.record(run_id)).request, Changes.parse(changes))
+        worker, workflows = await self._admit(request), await self.workflows()
         # Named before the run reopens: after that, the latest could be the one that resumes it.
         last = await workflows.latest_execution(run_id)
-        run = await self._runs.reopen(request, model, last)
+        run = await self._runs.reopen(request, worker, last)
         if last:
             with suppress(Unavailable):  # Shut out of the journal, it will end by itself.
                 await workflows.terminate(run, last)
@@ -129,7 +132,7 @@ class Client:
 
     async def fork(self, run_id: str, /, **fields: Any) -> Run:
         """Start a new run from the first steps of another. The fields are those of `Fork`."""
-        fork, parent = Fork.parse(fields), await self._runs.head(run_id)
+        fork, parent = Fork.parse(fields), await self._runs.record(run_id)
         request = _changed(parent.request, fork, run_id=fork.run_id or _new_id())
         return await self._launch(
             await self._runs.fork(parent, fork, request, await self._admit(request))
@@ -153,10 +156,10 @@ class Client:
     async def prompt(self, run_id: str, step: int) -> Prompt | None:
         """Exactly what the model was given for a step, or None if code took that step."""
         await self.step(run_id, step)
-        return await self._runs.prompt(await self._runs.head(run_id), step)
+        return await self._runs.prompt(await self._runs.record(run_id), step)
 
     async def source(self, run_id: str, n: int) -> SourceText:
-        sources = Sources(self.database, (await self._runs.head(run_id)).id)
+        sources = Sources(self.database, (await self._runs.record(run_id)).id)
         if not 0 < n < 2**31 or (source := await sources.get(n)) is None:
             raise NotFound(f"Run {run_id} has no source {n}. Its document lists those it has.")
         return source
@@ -177,7 +180,7 @@ class Client:
 
     async def stream(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
         """A run's events after this id, each once and in order. The last is `done`."""
-        run = await self._runs.head(run_id)
+        run = await self._runs.record(run_id)
         if not run.status.final:
             await self._ensure_worker()
         async with aclosing(self._feed.follow(run, after)) as events:
@@ -186,7 +189,7 @@ class Client:
 
     async def events(self, run_id: str, *, after: int = 0) -> Sequence[Event]:
         """The next events that `stream` would give, without waiting and without `delta`."""
-        return await self._feed.next(await self._runs.head(run_id), after)
+        return await self._feed.next(await self._runs.record(run_id), after)
 
     async def export(self, run_id: str, format: str = "markdown") -> str:
         """The run as the text of a file: `markdown`, `json`, or self-contained `html`."""
@@ -202,17 +205,29 @@ class Client:
 
     async def wait(self, run_id: str) -> Run:
         """The run document, once the run has ended."""
-        run = await self._runs.head(run_id)
+        run = await self._runs.record(run_id)
         if not run.status.final:
             await self._ensure_worker()
             await self._feed.wait(run)
         return await self.get(run_id)
 
-    async def replay(self, run_id: str) -> Replay:
-        """Whether today's workflow code makes the decisions that this run's history records."""
-        from perdure.runtime.replay import replay_run
+    async def replay(self, run_id: str, *, tools: Sequence[ToolInfo] | None = None) -> Replay:
+        """Whether today's workflow code makes the decisions that this run's history records.
 
-        return await replay_run(await self.workflows(), await self._runs.head(run_id))
+        A run in flight is also checked against `tools`, which by default are a live worker's.
+        """
+        from perdure.runtime.replay import replay_run, tool_warnings
+
+        run = await self._runs.record(run_id)
+        result = await replay_run(await self.workflows(), run)
+        if not run.status.final and run.task_queue == self.settings.task_queue:
+            if tools is None and (
+                profile := next(iter((await self._workers.live()).values()), None)
+            ):
+                tools = profile.tools
+            if tools is not None:
+                result.warnings = tool_warnings(run, await self._runs.pending_approvals(run), tools)
+        return result
 
     # Controlling
 
@@ -238,12 +253,12 @@ class Client:
         )
 
     async def decide(self, run_id: str, step: int, approval: Approval) -> Step:
-        run = await self._runs.head(run_id)
+        run = await self._runs.record(run_id)
         if approval.approved and approval.tool_args is not None:
             await self._check_edit(run_id, step, approval.tool_args)
         await self._runs.decide(run, step, approval)
         with suppress(Unavailable):  # It is in the journal, so the sweeper will signal.
-            await (await self.workflows()).wake(run, self.database)
+            await (await self.workflows()).wake(await self._runs.record(run_id), self.database)
         return await self.step(run_id, step)
 
     async def tell(self, run_id: str, text: str) -> Run:
@@ -253,7 +268,7 @@ class Client:
 
     async def cancel(self, run_id: str) -> Run:
         """Stop a run and its calls in flight. Its steps are kept, and it can be resumed."""
-        run = await self._runs.head(run_id)
+        run = await self._runs.record(run_id)
         if run.status.final and run.status is not Status.CANCELLED:
             raise Conflict(f"Run {run_id} has already ended ({run.status}).")
         if not run.status.final:
@@ -263,7 +278,7 @@ class Client:
 
     async def delete(self, run_id: str) -> None:
         """Remove a run with its steps, sources, memory and Temporal history. Its forks stay."""
-        run = await self._runs.head(run_id)
+        run = await self._runs.record(run_id)
         await (await self.workflows()).delete(run)
         await self._runs.delete(run.id)
 
@@ -311,16 +326,16 @@ class Client:
                 self._held.push_async_callback(self.standby.close)
             await self.standby.ready()
 
-    async def _admit(self, request: RunRequest) -> str | None:
-        """Refuse what cannot be served, before anything is stored. Returns the default model."""
+    async def _admit(self, request: RunRequest) -> WorkerProfile | None:
+        """Refuse what cannot be served, before anything is stored."""
         profile = await self.profile()
         await admit(request, profile, self.database)
         await self.workflows()
-        return profile.model if profile else None
+        return profile
 
     async def _check_edit(self, run_id: str, number: int, args: dict[str, Any]) -> None:
-        """A slip of the hand should not use up the decision."""
-        from perdure.tools.schemas import mistakes
+        """A typing mistake should not use up the decision."""
+        from perdure.tools.schemas import find_mistakes
 
         steps = (await self._runs.get(run_id, after=number - 1, through=number)).steps
         schemas = {
@@ -328,11 +343,12 @@ class Client:
             for profile in filter(None, (await self._workers.live()).values())
             for tool in (*profile.tools, *profile.stage_tools)
         }
-        schema = schemas.get(steps[0].tool_name or "") if steps else None
-        if schema and steps[0].tool_name != "task_complete" and (problem := mistakes(schema, args)):
-            raise Invalid(f"tool_args do not fit {steps[0].tool_name}: {problem}. Mend them.")
+        name = steps[0].tool_name if steps else None
+        schema = schemas.get(name or "")
+        if schema and name != "task_complete" and (problem := await find_mistakes(schema, args)):
+            raise Invalid(f"tool_args do not fit {name}: {problem}. Fix them.")
 
-    async def _launch(self, run: Head) -> Run:
+    async def _launch(self, run: RunRecord) -> Run:
         if run.execution is None and not run.status.final:
             with suppress(Unavailable):  # It is in the journal, so the sweeper will start it.
                 await (await self.workflows()).start(run)

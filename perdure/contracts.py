@@ -102,6 +102,11 @@ class StepStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
+class WaitingFor(StrEnum):
+    APPROVAL = "approval"
+    WORKER = "worker"
+
+
 class Input(BaseModel):
     """Something a caller sends. Unknown fields are refused."""
 
@@ -265,7 +270,7 @@ class Step(Output):
     model_attempt: int
     """Above 1, the model call was retried after a fault or a crash."""
     tool_attempt: int
-    """Above 1, the tool asked for a retry or its worker died."""
+    """Above 1, the tool ran again: it asked for a retry, or its worker died."""
     messages: list[str]
     """What a person said to the run just before this turn."""
     approval: Approval | None
@@ -273,6 +278,14 @@ class Step(Output):
     """The model's own arguments, if a person changed them."""
     inherited: bool
     """Kept from the parent of a fork, at no cost."""
+    waiting_for: WaitingFor | None = None
+    """Of a waiting step: a person's approval, or a worker that has its tool."""
+    waiting_reason: str | None = None
+    """The same in words, with any warning that whoever approves it should read."""
+    outcome_unknown: bool = False
+    """The call began and gave no clear result, so it may have taken effect."""
+    late_result: str | None = None
+    """What the call returned after it had timed out. The model was not told."""
 
 
 class Source(Output):
@@ -385,8 +398,15 @@ class Outcome(Output):
 
 
 class Replay(Output):
+    """How a run's recorded history compares with today's workflow code."""
+
     matches: bool
+    """False only for a real departure: code of the same version would now decide otherwise."""
     detail: str
+    older_code: bool = False
+    """Earlier workflow code recorded some or all of it, and that part was not compared."""
+    warnings: list[str] = []
+    """Of a run in flight: the tools that it needs and that are now missing or changed."""
 
 
 class Document(Output):

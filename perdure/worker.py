@@ -1,4 +1,4 @@
-"""Running a worker."""
+"""The worker: it connects, registers the workflows and activities, and runs them."""
 
 import asyncio
 import logging
@@ -10,31 +10,52 @@ from typing import Any
 import aiohttp
 from temporalio.runtime import Runtime
 from temporalio.worker import Worker
-from temporalio.workflow import NondeterminismError
 from yarl import URL
 
-from perdure.activities.drafts import Drafts
-from perdure.activities.model import Model, ModelError, Rejected
-from perdure.activities.research.planning import STAGE_TOOLS
+from perdure.activities import agent, run, tool_call, turn
+from perdure.activities.live_text import LiveText
+from perdure.activities.model import Model, ModelError, Rejected, summaries
+from perdure.activities.research import checking, planning, recall, writing
+from perdure.activities.research.questions import PLAN, REFLECT
 from perdure.activities.resources import Resources
 from perdure.contracts import WorkerProfile
 from perdure.documents.embeddings import Embeddings
 from perdure.errors import Unavailable
 from perdure.local.stack import Stack
-from perdure.runtime.activities import HEARTBEAT_EVERY, activities
-from perdure.runtime.leases import RENEW_EVERY, Leases
+from perdure.runtime.interceptor import HEARTBEAT_EVERY, WithResources
 from perdure.runtime.sweeper import Sweeper
 from perdure.runtime.temporal import Workflows, connect
+from perdure.runtime.watchdog import watchdog
 from perdure.runtime.webhooks import Webhooks
+from perdure.runtime.workflow_runner import ReportingRunner
 from perdure.settings import Settings
 from perdure.store.database import open_database
 from perdure.store.workers import Workers, new_name
 from perdure.tools.discovery import open_toolbox
 from perdure.tools.registry import Tool
-from perdure.workflows.registry import SANDBOX, WORKFLOWS
+from perdure.workflows.agent import AgentWorkflow
+from perdure.workflows.research import ResearchWorkflow
 
 log = logging.getLogger(__name__)
 
+WORKFLOWS = (AgentWorkflow, ResearchWorkflow)
+ACTIVITIES: list[Callable[..., Any]] = [
+    run.open_run,
+    turn.ask_model,
+    tool_call.call_tool,
+    summaries.summarize,
+    run.stop_calls,
+    run.finish_run,
+    agent.list_progress,
+    recall.recall,
+    planning.plan_from_goal,
+    planning.search_for_goal,
+    planning.note_failure,
+    writing.synthesize,
+    writing.quote_evidence,
+    checking.verify,
+    recall.persist,
+]
 _CAPACITY = 1_200  # Calls in flight. More than that wait in Temporal, where nothing times out.
 _GRACE = timedelta(minutes=2)
 
@@ -49,44 +70,45 @@ async def serve(
     functions: Iterable[Callable[..., Any]] = (),
 ) -> AsyncIterator[WorkerProfile]:
     """Work on the task queue while in this block. Leaving it lets the calls in flight finish."""
-    name = name or new_name()
+    name, queue = name or new_name(), settings.task_queue
     async with AsyncExitStack() as held:
-        database = await held.enter_async_context(
-            open_database(stack.database_url, name=name, patient=True)
-        )
+        enter = held.enter_async_context
+        database = await enter(open_database(stack.database_url, name=name, patient=True))
         workflows = Workflows(await connect(settings, stack, runtime))
         await workflows.check()
-        model = await held.enter_async_context(Model(settings))
-        tools = await held.enter_async_context(open_toolbox(settings, database, functions))
-        profile = await _profile(settings, model, tools)
-        drafts, workers = Drafts(settings, database), Workers(database, settings.task_queue)
+        model = await enter(Model(settings))
+        tools = await enter(open_toolbox(settings, database, functions))
+        profile, workers = await _profile(settings, model, tools), Workers(database, queue)
+        live_text = LiveText(settings, database)
+        sweeper = Sweeper(database, workflows, queue, list(tools))
         resources = Resources(
-            settings, database, model, tools, profile, Embeddings(settings), drafts
+            name,
+            settings,
+            database,
+            model,
+            tools,
+            profile,
+            workers,
+            Embeddings(settings),
+            live_text,
         )
 
-        def keep(work: Coroutine[Any, Any, None]) -> None:
-            held.callback(asyncio.create_task(work).cancel)
-
         if settings.webhook_url:
-            http = await held.enter_async_context(aiohttp.ClientSession())
-            webhooks = Webhooks(settings, database, http)
+            webhooks = Webhooks(settings, database, await enter(aiohttp.ClientSession()))
             held.push_async_callback(webhooks.flush)
-            keep(_every(0.25, webhooks.deliver))
+            _in_background(held, _every(0.25, webhooks.deliver))
         await workers.publish(name, profile)
-        leases = Leases(database, name)
-        keep(drafts.publish())
-        keep(_every(RENEW_EVERY, leases.renew))
-        keep(_every(5, lambda: workers.report(name, profile)))
-        keep(_every(1, Sweeper(database, workflows, settings.task_queue).sweep))
-        await held.enter_async_context(
+        await enter(watchdog(stack.database_url, name, queue, profile))
+        _in_background(held, live_text.publish())
+        _in_background(held, _every(1, sweeper.sweep))
+        await enter(
             Worker(
                 workflows.temporal,
-                task_queue=settings.task_queue,
+                task_queue=queue,
                 workflows=WORKFLOWS,
-                activities=activities(resources, leases),
-                workflow_runner=SANDBOX,
-                # Such a run fails, and can be resumed, where Temporal would leave it hanging.
-                workflow_failure_exception_types=[NondeterminismError],
+                activities=ACTIVITIES,
+                interceptors=[WithResources(resources)],
+                workflow_runner=ReportingRunner(sweeper.stuck.append),
                 max_concurrent_activities=_CAPACITY,
                 max_cached_workflows=_CAPACITY,
                 max_concurrent_workflow_tasks=16,
@@ -109,27 +131,28 @@ async def _profile(settings: Settings, model: Model, tools: Mapping[str, Tool]) 
         problem = str(error)
     except ModelError as error:  # It may be up by the time that a run needs it.
         log.warning("%s", error)
+    url = settings.openai_base_url
     return WorkerProfile(
         has_model=settings.has_model,
         model=name,
         model_problem=problem,
         summary_model=settings.summary_model,
-        provider=_without_credentials(settings.openai_base_url),
+        provider=url and str(URL(url).with_user(None).with_query(None)),  # Without credentials.
         prices=settings.model_prices,
         tools=[tool.info for tool in tools.values()],
-        stage_tools=[tool.info for stage in STAGE_TOOLS.values() for tool in stage.values()],
+        stage_tools=[PLAN.info, REFLECT.info],
         webhook=bool(settings.webhook_url),
     )
 
 
-def _without_credentials(url: str | None) -> str | None:
-    return url and str(URL(url).with_user(None).with_query(None))
+def _in_background(held: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
+    held.callback(asyncio.create_task(work).cancel)
 
 
-async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+async def _every(seconds: float, task: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
-            await chore()
+            await task()
         except Unavailable as error:
             log.warning("%s", error)
         except Exception:

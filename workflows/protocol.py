@@ -1,42 +1,31 @@
 """What passes between workflows and activities, and so is kept in Temporal's histories.
 
 Content stays in the journal. These carry references, short previews, and the few facts that a
-workflow decides on. Stored histories must keep decoding: add fields only with a default.
+workflow decides on. Give a new field a default, or raise `VERSION`.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 from uuid import UUID
 
 from perdure.contracts import Kind, Stage, Status, StepStatus
 
+VERSION = 2
+"""Raise it when a workflow's activities or timers change. Older runs restart from their journal."""
+OPEN_ACTIVITY_ID = f"open-v{VERSION}"
+"""The id of every history's first activity, which tells a replay what code recorded it."""
 MAIN = "main"
-"""The thread that says how far a run has come: an agent's turns, or research's inquiries."""
+"""The branch that says how far a run has come: an agent's turns, or research's inquiries."""
 WAKE = "wake"
-"""The signal that tells a workflow to look in the journal."""
+"""The signal that tells a workflow to look at waiting steps again."""
 ACCEPTED = "accepted"
 """The memo of a workflow whose run was in the journal before it started."""
 MODEL_FAILED = "ModelFailed"
 """The type of the error that an activity raises when its model call will not succeed."""
 
-Move = Literal[
-    "ask_model",
-    "summarize",
-    "list_progress",
-    "recall",
-    "plan_alone",
-    "search_alone",
-    "note_failure",
-    "synthesize",
-    "quote_evidence",
-    "verify",
-    "persist",
-]
-"""The activities that take a `Turn` and return a `Decision`."""
-
 
 @dataclass(frozen=True)
-class Opening:
+class OpenRun:
     kind: Kind
     request: Any
     """As it was given: the activity validates it."""
@@ -44,23 +33,29 @@ class Opening:
     """Of the chain of resets and continue-as-news that this execution belongs to."""
     accepted: bool = False
     """A client wrote the run's record, so a missing one has been deleted."""
+    is_reset: bool = False
+    version: int = 1
 
 
 @dataclass(frozen=True)
-class Cursor:
+class RunState:
     """Where a run stands, and the limits that its workflow enforces."""
 
-    run: UUID
+    id: UUID
     goal: str
     """A preview."""
     position: int
-    """The last recorded turn of the main thread, or 0."""
+    """The last recorded turn of the main branch, or 0."""
     max_iter: int
+    turns_before: int
+    """Turns that a follow-up inherited, which do not count against `max_iter`."""
     max_rounds: int
-    seconds_left: float | None
     deadline: float | None
+    seconds_open: float
+    seconds_to_wait: float
+    """What is left of a rate limit that an earlier execution was waiting out."""
     has_model: bool
-    plan_needs_approval: bool = False
+    plan_needs_approval: bool
 
 
 @dataclass(frozen=True)
@@ -69,18 +64,23 @@ class Turn:
 
     run: UUID
     stage: Stage
-    thread: str
+    branch: str
+    """The sequence of turns that it belongs to. A run's branches may go on side by side."""
     number: int = 1
+    prompt: str = ""
+    """The name of its prompt."""
+    toolset: str = ""
+    """The name of the tools that it may call."""
+    continues: str | None = None
+    """The branch whose turns the model is shown, if not its own."""
     round: int | None = None
     question: str | None = None
     last: bool = False
     """No tools are on offer: the model must answer."""
     closing: bool = False
-    """It writes the answer of a run that met a limit, and may spend the budget kept for that."""
+    """It writes the run's answer, and may spend the part of the budget that is kept for that."""
     siblings: int = 1
     """How many turns share the budget at this moment."""
-    attempts: int = 0
-    """Calls made for it before a rate limit was waited out."""
     subject: int | None = None
     """The step that it works on, such as the draft to verify."""
     why: str | None = None
@@ -88,20 +88,21 @@ class Turn:
 
     @property
     def key(self) -> str:
-        return f"{self.thread}/{self.number}"
+        return f"{self.branch}/{self.number}"
 
 
 @dataclass(frozen=True)
 class StepRef:
     number: int
     status: StepStatus
+    toolset: str = ""
     tool: str | None = None
     """None if the model, or code, only wrote text."""
     preview: str = ""
-    timeout: float | None = None
+    timeout: float = 0
     """Of a step that has yet to run: its tool's limit, in seconds."""
     concludes: bool = False
-    """It holds the answer of its thread."""
+    """It holds the answer of its branch."""
     questions: list[str] = field(default_factory=list)
     """Of a plan or a reflection."""
 
@@ -111,29 +112,38 @@ class StepRef:
 
 
 @dataclass(frozen=True)
-class Decision:
-    """The steps of a turn, or what must happen before it can be taken."""
+class TurnResult:
+    """The steps of a turn, or else why it could not be taken."""
 
     steps: list[StepRef] = field(default_factory=list)
-    obstacle: Literal["too_long", "rate_limit", "budget"] | None = None
-    wait: float = 0
-    attempts: int = 0
+    needs_summary: bool = False
+    retry_after: float = 0
+    """Seconds to wait, as for a rate limit."""
+    over_budget: str | None = None
+    """The limit that the call would pass, and its figures."""
 
 
 @dataclass(frozen=True)
-class Act:
+class CallTool:
     run: UUID
-    step: int
-    timeout: float
+    step: StepRef
 
 
 @dataclass(frozen=True)
-class Ending:
+class Progress:
+    """How far a run had come when it was stopped."""
+
+    position: int
+    has_unfinished_steps: bool
+
+
+@dataclass(frozen=True)
+class FinishRun:
     run: UUID
     status: Status
     answer: int | None = None
     """The step that holds it."""
     position: int = 0
-    """The turn of the main thread that it answers."""
+    """The turn of the main branch that it answers."""
     reason: str | None = None
     error: str | None = None

@@ -1,188 +1,192 @@
-"""What both workflows share: opening and ending a run, taking a turn, and running its tools."""
+"""`Run`, the handle through which both workflows take turns, call tools and finish."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
-from contextlib import suppress
-from dataclasses import replace
-from datetime import timedelta
-from typing import Any, ClassVar, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
 
-from perdure.contracts import Kind, Outcome, Stage, Status
-from perdure.text import literal, preview
-from perdure.workflows.protocol import (
-    ACCEPTED,
-    WAKE,
-    Act,
-    Cursor,
-    Decision,
-    Ending,
-    Move,
-    Opening,
-    StepRef,
-    Turn,
-)
+with workflow.unsafe.imports_passed_through():
+    from perdure.activities.model.summaries import summarize
+    from perdure.activities.run import finish_run, open_run, stop_calls
+    from perdure.activities.tool_call import call_tool
+    from perdure.activities.turn import ask_model
+    from perdure.contracts import Kind, Outcome, Stage, Status
+    from perdure.text import literal, preview
+    from perdure.workflows import policies, protocol
+    from perdure.workflows.protocol import CallTool, FinishRun, Progress, StepRef, Turn, TurnResult
 
-T = TypeVar("T")
-
-UNREADABLE_INPUT = [KeyError, TypeError, ValueError]
-"""Left to itself, Temporal would retry a workflow whose input cannot be decoded for ever."""
-
-# Heartbeats tell a slow call from a dead worker, so the limit on an attempt can be very loose.
-_HEARTBEAT = timedelta(seconds=5)
-_PATIENCE = timedelta(days=1)
-# Activities bound and pace their own faults. This covers crashes, and a call that causes them.
-_RETRIES = RetryPolicy(timedelta(seconds=0.2), 1.5, timedelta(seconds=2), maximum_attempts=50)
-_LONGEST_CLOSING = 60  # Seconds of a deadline that are kept for the closing answer, at most.
+Argument = TypeVar("Argument")
+Result = TypeVar("Result")
+TurnActivity = Callable[[Turn], Awaitable[TurnResult]]
+BestAnswer = Callable[["Run", Progress, str], Awaitable[StepRef]]
 
 
-class OverBudget(Exception):
-    """The next call would not fit in `max_tokens` or `max_cost`."""
+class LimitReached(Exception):
+    """The run must stop, and give the best answer that it has."""
+
+    def __init__(self, status: Status, why: str) -> None:
+        self.status, self.why = status, why
 
 
-class RunWorkflow:
-    kind: ClassVar[Kind]
-    cursor: Cursor
+class Run:
+    outcome: Outcome
+    """Set when the run ends."""
 
-    def __init__(self) -> None:
-        self.position = 0
-        """The turn of the main thread that the run is at."""
-        self._wakes = 0
-        self._deadline: float | None = None
+    def __init__(self, state: protocol.RunState) -> None:
+        self.id, self.state = state.id, state
+        self._ends_at = state.deadline and workflow.time() + state.deadline - state.seconds_open
+        self._not_before = workflow.time() + state.seconds_to_wait
+        self._woken: dict[int, bool] = {}
+        workflow.set_signal_handler(protocol.WAKE, self._wake)
 
-    async def work(self) -> Outcome:
-        """The algorithm."""
-        raise NotImplementedError
+    async def ask(self, turn: Turn, activity: TurnActivity = ask_model) -> list[StepRef]:
+        """Have the model, or another activity, decide a turn's steps."""
+        summaries = 0
+        wait = 0 if turn.why else self._not_before - workflow.time()
+        while True:
+            if wait > 0:
+                await workflow.sleep(wait, summary="rate limit")
+            result = await _execute(activity, turn, _label(turn))
+            if result.steps:
+                return result.steps
+            if result.over_budget:
+                raise LimitReached(Status.OVER_BUDGET, result.over_budget)
+            if result.needs_summary:
+                summaries += 1
+                branch = f"summary{turn.number}"
+                summary = Turn(self.id, Stage.SUMMARIZE, branch, summaries, continues=turn.branch)
+                await self.ask(summary, summarize)
+            wait = result.retry_after
 
-    async def best_answer(self, why: str) -> StepRef:
-        """The answer of a run that has met a limit."""
-        raise NotImplementedError
+    async def call_tools(self, steps: list[StepRef]) -> list[StepRef]:
+        """Run the steps' tools side by side. A failure or a timeout is a step's result."""
+        return await asyncio.gather(*map(self._call_tool, steps))
 
-    async def perform(self, request: Any) -> Outcome:
-        """Open the run and work on it. However that ends, the journal and Temporal both learn."""
-        accepted = ACCEPTED in workflow.memo()
-        opening = Opening(self.kind, request, workflow.info().first_execution_run_id, accepted)
-        try:
-            self.cursor = await self._execute("open_run", opening, Cursor, "open")
-        except ActivityError as error:
-            raise ApplicationError(describe(error), non_retryable=True) from None
-        workflow.set_current_details(literal(self.cursor.goal))
-        try:
-            return await self._work_within_limits()
-        except asyncio.CancelledError:
-            with suppress(ActivityError):
-                await self.finish(Status.CANCELLED)
-            raise
-        except Exception as error:
-            with suppress(ActivityError):
-                outcome = await self.finish(Status.FAILED, error=describe(error))
-                if outcome and outcome.final_answer:  # It had ended well a moment before.
-                    return outcome
-            raise ApplicationError(describe(error), non_retryable=True) from None
+    async def _call_tool(self, step: StepRef) -> StepRef:
+        number = step.number
+        while step.unfinished:
+            self._woken[number] = False
+            step = await _execute(
+                call_tool, CallTool(self.id, step), f"{step.tool}: {step.preview}"
+            )
+            if step.unfinished:  # Whatever it waits for, it holds no worker meanwhile.
+                await workflow.wait_condition(lambda: self._woken[number])
+        self._woken.pop(number, None)
+        return step
 
-    async def _work_within_limits(self) -> Outcome:
-        seconds = self.cursor.seconds_left
-        if seconds is not None:
-            self._deadline = workflow.time() + seconds
-            seconds = max(0, seconds - min(_LONGEST_CLOSING, (self.cursor.deadline or 0) / 5))
-        try:
-            async with asyncio.timeout(seconds):
-                return await self.work()
-        except OverBudget:
-            return await self.wrap_up(Status.OVER_BUDGET, "the budget is spent")
-        except TimeoutError:
-            return await self.wrap_up(Status.OVER_BUDGET, "the deadline has come")
+    def _wake(self, steps: list[int] | None = None) -> None:
+        """The journal has news for these steps, or for any. A repeated signal does no harm."""
+        self._woken.update({n: True for n in self._woken if not steps or n in steps})
 
-    async def wrap_up(self, status: Status, why: str) -> Outcome:
-        reason = f"Stopped because {why}. The answer is the best so far."
-        outcome = await self.finish(status, await self.best_answer(why), reason=reason)
-        assert outcome  # Only a completed run is kept open by its inbox.
-        return outcome
+    async def finish(self, answer: StepRef, *, position: int) -> bool:
+        """Complete the run. False if there is more to do, because a person has written since."""
+        return await self._end(FinishRun(self.id, Status.COMPLETED, answer.number, position))
 
-    async def if_possible(self, closing_call: Awaitable[T]) -> T | None:
+    async def _end(self, ending: FinishRun) -> bool:
+        if outcome := await _execute(finish_run, ending, ending.status):
+            self.outcome = outcome
+        return outcome is not None
+
+    def continue_as_new_if_long(self) -> None:
+        """Call it between turns, when no tool is in flight and the journal holds everything."""
+        if workflow.info().get_current_history_length() > policies.MAX_HISTORY_EVENTS:
+            workflow.continue_as_new(self.state.goal)
+
+    async def if_possible(self, closing_call: Awaitable[Result]) -> Result | None:
         """None if there is no time, no budget or no model for it."""
-        seconds = None if self._deadline is None else max(0, self._deadline - workflow.time())
-        with suppress(OverBudget, TimeoutError, ActivityError):
-            async with asyncio.timeout(seconds):
+        with suppress(LimitReached, ActivityError):
+            async with self._deadline():
                 return await closing_call
         return None
 
-    async def finish(
-        self,
-        status: Status,
-        answer: StepRef | None = None,
-        *,
-        reason: str | None = None,
-        error: str | None = None,
-    ) -> Outcome | None:
-        """End the run. None if there is more to do, because a person has spoken since."""
-        step = answer.number if answer else None
-        ending = Ending(self.cursor.run, status, step, self.position, reason, error)
-        return await self._execute("finish_run", ending, Outcome | None, status)  # type: ignore[arg-type]
-
-    async def take(self, turn: Turn, move: Move = "ask_model") -> list[StepRef]:
-        """One turn: decide, then run the tools that were called, side by side."""
-        return await self.act(await self.decide(turn, move))
-
-    async def decide(self, turn: Turn, move: Move = "ask_model") -> list[StepRef]:
-        summaries = 0
-        while True:
-            decision = await self._execute(move, turn, Decision, _label(turn))
-            match decision.obstacle:
-                case None:
-                    return decision.steps
-                case "budget":
-                    raise OverBudget
-                case "rate_limit":
-                    await workflow.sleep(decision.wait, summary="rate limit")
-                    turn = replace(turn, attempts=decision.attempts)
-                case "too_long":
-                    summaries += 1
-                    summary = Turn(turn.run, Stage.SUMMARIZE, f"summary{turn.number}", summaries)
-                    await self.decide(summary, "summarize")
-
-    async def act(self, steps: list[StepRef]) -> list[StepRef]:
-        return await asyncio.gather(*map(self._run_tool, steps))
-
-    async def _run_tool(self, step: StepRef) -> StepRef:
-        """A failure or a timeout is the step's result. Waiting for a person holds no worker."""
-        while step.unfinished:
-            wakes, act = self._wakes, Act(self.cursor.run, step.number, step.timeout or 0)
-            step = await self._execute("run_tool", act, StepRef, f"{step.tool}: {step.preview}")
-            if step.unfinished:
-                await workflow.wait_condition(lambda: self._wakes > wakes)  # noqa: B023
-        return step
-
-    @workflow.signal(name=WAKE)
-    def wake(self) -> None:
-        """The journal holds the news. A signal that is lost or doubled does no harm."""
-        self._wakes += 1
-
-    async def _execute(self, activity: str, argument: object, result: type[T], label: str) -> T:
-        limit = timedelta(seconds=argument.timeout if isinstance(argument, Act) else 0)
+    @asynccontextmanager
+    async def _deadline(self, *, early_by: float = 0) -> AsyncIterator[None]:
+        seconds = self._ends_at and max(0, self._ends_at - early_by - workflow.time())
         try:
-            value: T = await workflow.execute_activity(
-                activity,
-                argument,
-                result_type=result,
-                start_to_close_timeout=limit + _PATIENCE,
-                heartbeat_timeout=_HEARTBEAT,
-                retry_policy=_RETRIES,
-                summary=preview(label, 120),
-            )
-        except ActivityError as error:
-            if is_cancelled_exception(error):
-                raise asyncio.CancelledError from None
-            raise
-        return value
+            async with asyncio.timeout(seconds):
+                yield
+        except TimeoutError:
+            why = f"it reached its deadline of {self.state.deadline:,g} s"
+            raise LimitReached(Status.OVER_BUDGET, why) from None
+
+    @asynccontextmanager
+    async def _within_limits(self, best_answer: BestAnswer) -> AsyncIterator[None]:
+        closing = policies.seconds_for_closing(self.state.deadline or 0)
+        try:
+            async with self._deadline(early_by=closing):
+                yield
+        except LimitReached as limit:
+            progress = await _execute(stop_calls, self.id, "stop")
+            answer = await best_answer(self, progress, limit.why)
+            reason = f"Stopped because {limit.why}. The answer is the best so far."
+            await self._end(FinishRun(self.id, limit.status, answer.number, reason=reason))
+
+
+@asynccontextmanager
+async def running(kind: Kind, request: object, *, at_limit: BestAnswer) -> AsyncIterator[Run]:
+    """Open a new, resumed or forked run. However the block ends, the journal learns of it."""
+    run = Run(await _open(kind, request))
+    workflow.set_current_details(literal(run.state.goal))
+    try:
+        async with run._within_limits(at_limit):
+            yield run
+    except asyncio.CancelledError:
+        with suppress(ActivityError):
+            await run._end(FinishRun(run.id, Status.CANCELLED))
+        raise
+    except ActivityError as error:
+        with suppress(ActivityError):
+            await run._end(FinishRun(run.id, Status.FAILED, error=describe(error)))
+            if run.outcome.final_answer is not None:  # It had already ended with an answer.
+                return
+        raise ApplicationError(describe(error), non_retryable=True) from None
+    except tuple(policies.BAD_INPUT) as bug:
+        # As any other type, it fails only the workflow task, and the run waits for a fixed deploy.
+        raise RuntimeError(describe(bug)) from bug
+
+
+async def _open(kind: Kind, request: object) -> protocol.RunState:
+    info = workflow.info()
+    opening = protocol.OpenRun(
+        kind,
+        request,
+        info.first_execution_run_id,
+        accepted=protocol.ACCEPTED in workflow.memo(),
+        is_reset=info.run_id != info.original_execution_run_id,
+        version=protocol.VERSION,
+    )
+    try:
+        return await _execute(open_run, opening, "open", id=protocol.OPEN_ACTIVITY_ID)
+    except ActivityError as error:
+        raise ApplicationError(describe(error), non_retryable=True) from None
+
+
+async def _execute(
+    activity: Callable[[Argument], Awaitable[Result]],
+    argument: Argument,
+    label: str,
+    id: str | None = None,
+) -> Result:
+    options = policies.ACTIVITY | {"summary": preview(label, 120), "activity_id": id}
+    try:
+        return await workflow.execute_activity(activity, argument, **options)
+    except ActivityError as error:
+        if is_cancelled_exception(error):
+            raise asyncio.CancelledError from None
+        raise
 
 
 def answer_in(steps: Iterable[StepRef]) -> StepRef | None:
-    """The first step that concludes its thread."""
+    """The first step that concludes its branch."""
     return next((step for step in steps if step.concludes), None)
+
+
+def is_model_failure(error: BaseException) -> bool:
+    cause = error.__cause__
+    return isinstance(cause, ApplicationError) and cause.type == protocol.MODEL_FAILED
 
 
 def describe(error: BaseException) -> str:
@@ -193,6 +197,7 @@ def describe(error: BaseException) -> str:
 
 
 def _label(turn: Turn) -> str:
+    """What Temporal's web UI shows for the activity."""
     if turn.stage is Stage.ACT:
         return "closing answer" if turn.last else f"turn {turn.number}"
     return f"{turn.stage}: {turn.question}" if turn.question else f"{turn.stage} stage"

@@ -1,111 +1,195 @@
-"""Keeping a run within `max_tokens` and `max_cost`: each call first reserves the most it can cost.
+"""Model calls that count against a run: each reserves the most it can cost, and is then charged.
 
 Reservations are rows of the journal, so they hold across branches, retries, crashes and resumes.
 """
 
+import asyncio
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from uuid import UUID, uuid4
 
-from perdure.activities.attempt import Attempt, Obstacle
-from perdure.messages.conversation import Usage
-from perdure.prices import cost
-from perdure.workflows.protocol import Decision
+from perdure.activities.model import Cut, Model, ModelError
+from perdure.activities.resources import RunContext
+from perdure.admission import unknown_price
+from perdure.errors import ToolError
+from perdure.messages.conversation import Message, Prompt, Reply, Usage
+from perdure.store.journal import sql
 
+USUAL_OUTPUT = 8_192  # A call under a budget needs some cap, and most models accept this one.
 _LEAST_OUTPUT = 64  # No call is worth making with room for less.
-_FAIR_OUTPUT = 1_024
+_SIBLING_OUTPUT = 1_024  # The least that a call gets of a budget which it shares.
+_LOST_OUTPUT = 512  # What a lost call is taken to have written, when nobody saw.
 _CLOSING_GROWTH = 2_000  # Kept for the closing call: the prompt so far, this much more, a reply.
 _CLOSING_OUTPUT = 1_500
 _FRAMING = 32
 
 
-@dataclass(frozen=True)
-class Reservation:
-    id: UUID
-    max_output: int
+class OverBudget(ToolError):
+    """A call does not fit the run's budget. The message names the limit and its figures."""
 
 
 @dataclass(frozen=True)
-class _Meter:
+class _Limit:
     """One budget, in its own unit: tokens or dollars."""
 
-    limit: float
-    spent: float
+    name: str
+    format: str
+    amount: float
+    used: float
+    """With what is reserved, and what was charged for lost calls."""
+    lost: float
     per_input: float
     per_output: float
 
-    def kept_for_closing(self, input_tokens: int) -> float:
-        need = self.per_input * (input_tokens + _CLOSING_GROWTH) + self.per_output * _CLOSING_OUTPUT
-        return min(self.limit / 4, need)
+    def ceiling(self, input_tokens: int, *, closing: bool) -> float:
+        """How much may be used after a call. A part is kept for the closing answer."""
+        need = self.price(input_tokens + _CLOSING_GROWTH, _CLOSING_OUTPUT)
+        return self.amount if closing else self.amount - min(self.amount / 4, need)
 
-    def output(self, amount: float, input_tokens: int) -> float:
-        """The output tokens that `amount` buys, once the input is paid for."""
-        left = amount - self.per_input * input_tokens
+    def price(self, input_tokens: int, output_tokens: int) -> float:
+        return self.per_input * input_tokens + self.per_output * output_tokens
+
+    def output(self, input_tokens: int, *, closing: bool, siblings: int = 1) -> float:
+        """The output tokens that one call's share buys, once its input is paid for."""
+        share = (self.ceiling(input_tokens, closing=closing) - self.used) / siblings
+        left = share - self.price(input_tokens, 0)
         return left / self.per_output if self.per_output else math.copysign(math.inf, left)
 
     def closing_input(self) -> float:
-        free = self.limit - self.spent
+        free = self.amount - self.used
         free -= min(free / 3, self.per_output * _CLOSING_OUTPUT)
         return free / self.per_input if self.per_input else math.inf
 
+    def exceeded(self) -> OverBudget:
+        amount, used, lost = map(self.format.format, (self.amount, self.used, self.lost))
+        return OverBudget(
+            f"the next model call would not fit in {self.name} of {amount}: {used} used"
+            + (f", of which {lost} charged for calls that were lost" if self.lost else "")
+        )
 
+
+@dataclass(frozen=True)
 class Budget:
-    def __init__(self, attempt: Attempt, model: str) -> None:
-        self._attempt = attempt
-        self._model = model
-        # Our count of a prompt is an estimate: allow for the server's being higher.
-        ratio = attempt.run["token_ratio"]
-        self._margin = 1.3 if ratio is None else 1.1 * max(1, ratio)
+    """The model, as one turn or one tool call of a run may use it."""
+
+    model: Model
+    run: RunContext
+    call: str
+    """The key of that turn or tool call."""
+    token_ratio: float | None
+    """The server's last count of a prompt, over ours."""
 
     @property
-    def limited(self) -> bool:
-        return bool(self._attempt.request.max_tokens or self._attempt.request.max_cost)
+    def is_limited(self) -> bool:
+        return bool(self.run.spec.max_tokens or self.run.spec.max_cost)
 
-    @property
-    def measurable(self) -> bool:
-        return not self._attempt.request.max_cost or self._cost(1, 1) is not None
+    async def ask(self, text: str, *, name: str | None = None) -> str:
+        """Ask one question and return the answer's text. This is a tool's `ctx.model.ask`."""
+        name = name or await self.model.default_name()
+        prompt = Prompt([Message("user", text)])
+        reply, reservation = await self.complete(
+            name, prompt, USUAL_OUTPUT if self.is_limited else None
+        )
+        await self.charge(reservation, name, reply.usage)
+        return reply.message.text
 
-    async def room(self, limit: int) -> int:
-        """How long a closing prompt can be, and still leave enough to answer it."""
-        affordable = min(meter.closing_input() for meter in await self._meters(limit))
-        return int(min(limit, (affordable - _FRAMING) / self._margin))
-
-    async def reserve(self, prompt_tokens: int, max_output: int) -> Reservation:
-        """Set aside the cost of a call, with its output capped to fit, or raise `Obstacle`."""
-        turn = self._attempt.turn
-        expected = math.ceil(prompt_tokens * self._margin) + _FRAMING
-        while True:
-            meters = await self._meters(expected)
-            ceilings = [
-                m.limit - (0 if turn.closing else m.kept_for_closing(expected)) for m in meters
-            ]
-            frees = [(m, ceiling - m.spent) for m, ceiling in zip(meters, ceilings, strict=True)]
-            most = min(meter.output(free, expected) for meter, free in frees)
-            if most < _LEAST_OUTPUT:
-                raise Obstacle(Decision(obstacle="budget"))
-            share = min(meter.output(free / turn.siblings, expected) for meter, free in frees)
-            output = int(min(max_output, most - 1, max(share, _FAIR_OUTPUT)))
-            usage = Usage(
-                expected, output, meters[1].per_input * expected + meters[1].per_output * output
+    async def complete(
+        self,
+        name: str,
+        prompt: Prompt,
+        max_output: int | None,
+        *,
+        closing: bool = False,
+        siblings: int = 1,
+        on_text: Callable[[str], object] | None = None,
+    ) -> tuple[Reply, UUID | None]:
+        """Make one call. A failed one is charged here; a reply comes with its reservation."""
+        cap, reservation = max_output, None
+        if self.is_limited:
+            reservation = uuid4()
+            cap = await self._reserve(reservation, name, prompt, max_output, closing, siblings)
+        try:
+            reply = await self.model.complete(name, prompt, max_output=cap, on_text=on_text)
+        except ModelError as error:
+            unseen = min(cap or _LOST_OUTPUT, _LOST_OUTPUT)
+            usage = error.usage or Usage(
+                prompt.tokens, unseen, self.model.cost(name, prompt.tokens, unseen), estimated=True
             )
-            reservation = Reservation(uuid4(), output)
-            # This fails only if a sibling reserved in between: then share what it left.
-            if await self._attempt.journal.reserve(reservation.id, usage, *ceilings):
-                return reservation
+            if reservation or usage.tokens:
+                await self.charge(reservation, name, usage, lost=usage.estimated)
+            if isinstance(error, Cut) and cap != max_output:
+                limits, _ = await self._limits(name, prompt.tokens)
+                raise _tightest(limits, prompt.tokens, closing).exceeded() from None
+            raise
+        return reply, reservation
 
-    async def _meters(self, input_tokens: int) -> tuple[_Meter, _Meter]:
-        request = self._attempt.request
-        tokens, dollars = await self._attempt.journal.spent()
-        # Priced at this length, because long prompts can have higher rates.
-        reading = self._cost(input_tokens, 0) or 0
-        writing = ((self._cost(input_tokens, 1000) or 0) - reading) / 1000
+    async def charge(self, id: UUID | None, name: str, usage: Usage, *, lost: bool = False) -> None:
+        """Count a call that makes no turn."""
+        spent = {"state": "lost" if lost else "billed", "tokens": usage.tokens, "cost": usage.cost}
+        await self.run.journal.execute(sql.settle_charge, id=id or uuid4(), model=name, **spent)
+
+    async def closing_room(self, name: str, room: int) -> int:
+        """How long a closing prompt can be, and still leave enough to answer it."""
+        limits, _ = await self._limits(name, room)
+        affordable = min(limit.closing_input() for limit in limits)
+        return int(min(room, (affordable - _FRAMING) / self._margin))
+
+    @property
+    def _margin(self) -> float:
+        """Our count of a prompt is an estimate, so allow for the server's being higher."""
+        return 1.3 if self.token_ratio is None else 1.1 * max(1, self.token_ratio)
+
+    async def _reserve(
+        self, id: UUID, name: str, prompt: Prompt, wanted: int | None, closing: bool, siblings: int
+    ) -> int:
+        """Reserve a call's cost, and return the cap on its output that makes it fit."""
+        size, wanted = math.ceil(prompt.tokens * self._margin) + _FRAMING, wanted or USUAL_OUTPUT
+        while True:
+            (tokens, dollars), others_in_flight = await self._limits(name, size)
+            limit = _tightest((tokens, dollars), size, closing)
+            most = limit.output(size, closing=closing)
+            if others_in_flight and most < (wanted if siblings == 1 else _SIBLING_OUTPUT):
+                await asyncio.sleep(0.1)  # They will give back most of what they reserved.
+                continue
+            if most < _LEAST_OUTPUT:
+                raise limit.exceeded()
+            share = limit.output(size, closing=closing, siblings=siblings)
+            cap = int(min(wanted, most - 1, max(share, _SIBLING_OUTPUT)))
+            charge = {
+                "id": id,
+                "run": self.run.journal.run,
+                "call": self.call,
+                "model": name,
+                "state": "reserved",
+                "tokens": size + min(cap, _LOST_OUTPUT),
+                "cost": dollars.price(size, min(cap, _LOST_OUTPUT)),
+                "most_tokens": size + cap,
+                "most_cost": dollars.price(size, cap),
+            }
+            [reserved] = await self.run.journal.query(
+                sql.reserve,
+                charge=charge,
+                token_limit=tokens.ceiling(size, closing=closing),
+                cost_limit=dollars.ceiling(size, closing=closing),
+            )
+            if reserved:  # Otherwise a sibling reserved in between, so share what it left.
+                return cap
+
+    async def _limits(self, name: str, size: int) -> tuple[tuple[_Limit, _Limit], bool]:
+        """The two budgets, and whether calls in flight hold a part of them."""
+        spec, spent = self.run.spec, await self.run.journal.query(sql.spending)
+        # Priced at this size, because long prompts can have higher rates.
+        reading, with_reply = self.model.cost(name, size, 0), self.model.cost(name, size, 1000)
+        if spec.max_cost and reading is None:
+            raise ModelError(unknown_price(name))
+        rates = (reading or 0) / size, ((with_reply or 0) - (reading or 0)) / 1000
+        max_tokens, max_cost = spec.max_tokens or math.inf, spec.max_cost or math.inf
         return (
-            _Meter(request.max_tokens or math.inf, tokens, 1, 1),
-            _Meter(request.max_cost or math.inf, dollars, reading / input_tokens, writing),
-        )
+            _Limit("max_tokens", "{:,}", max_tokens, spent["tokens"], spent["lost_tokens"], 1, 1),
+            _Limit("max_cost", "${:,.4g}", max_cost, spent["cost"], spent["lost_cost"], *rates),
+        ), bool(spent["reserved_tokens"])
 
-    def _cost(self, input_tokens: int, output_tokens: int) -> float | None:
-        profile = self._attempt.resources.profile
-        return cost(
-            self._model, input_tokens, output_tokens, prices=profile.prices, url=profile.provider
-        )
+
+def _tightest(limits: tuple[_Limit, _Limit], size: int, closing: bool) -> _Limit:
+    return min(limits, key=lambda limit: limit.output(size, closing=closing))

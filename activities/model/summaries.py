@@ -1,74 +1,80 @@
-"""Condensing an agent's older turns, and saying how far it got when no model can."""
+"""Condensing the older part of a conversation that has outgrown the model's window."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
-from perdure.activities.attempt import Attempt
-from perdure.activities.calling import ModelFailed, call_model, prompt_room
-from perdure.activities.prompting import fitted, prompt, section
-from perdure.contracts import StepStatus
+from perdure.activities.model.call import call_model, prompt_room
+from perdure.activities.prompts import fitted, render, section
+from perdure.activities.turn_context import TurnContext, turn_activity
+from perdure.contracts import MAX_TEXT
 from perdure.messages.tokens import count_tokens
-from perdure.messages.transcript import LONGEST_RESULT, Brief, Exchange, Transcript
-from perdure.store.journal import Entry, NewStep
+from perdure.messages.transcript import (
+    LONGEST_RESULT,
+    PastTurn,
+    PromptHeader,
+    Transcript,
+    UserMessage,
+    in_order,
+)
+from perdure.store.journal import NewStep, NewTurn
 from perdure.text import clip, preview
 
-_ATTEMPTS = 3  # The run can do without a summary, so it does not wait long for one.
 _LONGEST_SUMMARY = 4_000  # Tokens.
 
 
-async def summarize(attempt: Attempt) -> Entry:
+@turn_activity
+async def summarize(context: TurnContext) -> NewTurn:
     """Replace whole turns, so that no result ever loses its call."""
-    room = prompt_room(attempt)
-    older = _all_but_the_latest(attempt.exchanges, room // 3)
-    tokens = min(_LONGEST_SUMMARY, room // 6)
-    steps = {"through_step": older[-1].results[-1].step}
+    room = prompt_room(context)
+    older, tokens = condensable(context, room), min(_LONGEST_SUMMARY, room // 6)
 
-    def brief(characters: int) -> Brief:
-        return Brief(
-            prompt("summarize", words=tokens // 2),
-            section("Goal", clip(attempt.request.goal, max(characters, 500))).lstrip()
-            + section("Summary of the work before", attempt.summary)
-            + section("Record", _record(older, characters)),
+    def header(characters: int) -> PromptHeader:
+        return PromptHeader(
+            render("summarize", words=tokens // 2),
+            section("Goal", clip(context.run.spec.goal, max(characters, 500))).lstrip()
+            + section("Summary of the work before", context.summary.get("summary"))
+            + section("Record", as_record(older, characters)),
         )
 
-    try:
-        call = await call_model(
-            attempt,
-            lambda room: Transcript(fitted(room, brief, LONGEST_RESULT)),
-            model=attempt.resources.settings.summary_model,
-            attempts=_ATTEMPTS,
-        )
-        summary, step = call.reply.message.text, NewStep(tool_args=steps)
-        problem = None if summary.strip() else "The model wrote no summary."
-    except ModelFailed as error:
-        call, problem = None, str(error)
-    if problem:
-        # Newest first, because what does not fit is cut from the end.
-        summary = f"Latest first:\n{_record(older[::-1], 200)}\n{attempt.summary or ''}"
-        step = NewStep(None, steps, f"Trimmed, with no summary. {problem}", StepStatus.FAILED)
-    summary = clip(summary, len(summary) * tokens // max(tokens, count_tokens(summary)))
-    return Entry([step], call, {"covers": older[-1].number, "summary": summary})
+    call = await call_model(
+        context,
+        lambda room: Transcript(fitted(room, header, MAX_TEXT)),
+        model=context.resources.settings.summary_model,
+        needs_text=True,
+    )
+    text = call.reply.message.text
+    summary = {**context.summary, "summary": clip(text, len(text) * tokens // count_tokens(text))}
+    arguments = None
+    for item in older:
+        if isinstance(item, PastTurn):
+            summary["covers"], arguments = item.number, {"through_step": item.results[-1].step}
+        else:
+            summary["messages"] = item.n
+    return NewTurn([NewStep(tool_args=arguments)], call, summary)
 
 
-async def list_progress(attempt: Attempt) -> Entry:
-    """The answer of an agent that met a limit and could not make a closing call."""
-    done = section("Earlier steps, condensed", attempt.summary)
-    done += section("Latest steps", _record(attempt.exchanges[-10:], 500))
-    answer = f"No model wrote this: {attempt.turn.why}." + (done or " No step was taken.")
-    return Entry([NewStep(tool_result=answer, concludes=True)])
+def condensable(context: TurnContext, room: int) -> list[PastTurn | UserMessage]:
+    """What the next summary replaces: the oldest items, as many as one prompt can hold.
+
+    The latest third of the room stays word for word, as do a person's messages while they are few.
+    """
+    read = [message for message in context.messages if message.before_turn]
+    are_many = sum(message.tokens for message in read) > room // 4
+    items = in_order(context.past_turns, read if are_many else [])
+    sizes = [item.tokens for item in items]
+    latest = sum(total <= room // 3 for total in accumulate(reversed(sizes)))
+    fitting = sum(total <= room * 2 // 3 for total in accumulate(sizes))
+    return items[:-1][: max(1, min(fitting, len(items) - latest))]
 
 
-def _all_but_the_latest(exchanges: Sequence[Exchange], tokens: int) -> Sequence[Exchange]:
-    """Leave out the last turn, and as many before it as fit in `tokens`."""
-    count = max(1, len(exchanges) - 1)
-    while count > 1 and sum(exchange.tokens for exchange in exchanges[count - 1 :]) <= tokens:
-        count -= 1
-    return exchanges[:count]
-
-
-def _record(exchanges: Sequence[Exchange], characters: int) -> str:
+def as_record(items: Sequence[PastTurn | UserMessage], characters: int) -> str:
+    """Turns and messages as a list, with each text cut to `characters`."""
     lines = []
-    for exchange in exchanges if characters else ():
-        said, *results = exchange.clipped(characters)
+    for item in items if characters else ():
+        if isinstance(item, UserMessage):
+            lines.append(f"- The user wrote: {clip(item.text, characters)}")
+            continue
+        said, *results = item.clipped(min(characters, LONGEST_RESULT))
         if said.text:
             lines.append(f"- Said: {clip(said.text, characters)}")
         for call, result in zip(said.calls, results, strict=False):

@@ -3,51 +3,53 @@
 from dataclasses import replace
 from uuid import UUID
 
-from perdure.activities.attempt import Attempt
-from perdure.activities.tools.web.policy import Policy, web_url
-from perdure.admission import RESEARCH_TOOLS
+from perdure.activities.tools.web.policy import Policy
+from perdure.activities.turn_context import TurnContext, turn_activity
 from perdure.citations.prose import cited, renumber
-from perdure.store.journal import Entry, NewStep
+from perdure.spec import RESEARCH_TOOLS
+from perdure.store.journal import NewStep, NewTurn
 from perdure.store.memory import Memory
 from perdure.store.notes import Recalled, read_notebook, sql
 from perdure.store.sources import Sources
 from perdure.text import preview
+from perdure.urls import web_url
 
 _MOST_NOTES = 10
 
 
-async def recall(attempt: Attempt) -> Entry:
-    resources, request = attempt.resources, attempt.request
-    skipped = attempt.turn.why or (None if request.memory else "memory is off")
+@turn_activity
+async def recall(context: TurnContext) -> NewTurn:
+    resources, request = context.resources, context.run.spec
+    skipped = context.turn.why or (None if request.memory else "memory is off")
     notes: list[Recalled] = []
     if skipped:
         result = f"Nothing was recalled: {skipped}."
     else:
-        topic = attempt.heard[-1].text if attempt.heard else request.goal
+        topic = context.messages[-1].text if context.messages else request.goal
         related = await Memory(resources.database).recall(
             topic,
             documents=request.documents,
             embedding=await resources.embeddings.embed(topic),
-            exclude=attempt.turn.run,
+            exclude=context.turn.run,
         )
         for run in related:
-            notes += await _take_over(attempt, run, _MOST_NOTES - len(notes))
+            notes += await _take_over(context, run, _MOST_NOTES - len(notes))
         runs = dict.fromkeys(f"- {note.goal} ({note.run_id}, {note.date})" for note in notes)
         result = "\n".join(["Recalled:", *runs]) if runs else "No related research was found."
         result += f"\n{problem}" if (problem := resources.embeddings.problem) else ""
     # It reads the inbox even with no model, or a run with a message in it could never finish.
     step = NewStep(tool_result=result)
-    return Entry([step], result={"notes": notes}, messages_read=len(attempt.heard))
+    return NewTurn([step], result={"notes": notes}, messages_read=context.last_message)
 
 
-async def _take_over(attempt: Attempt, run: UUID, most: int) -> list[Recalled]:
+async def _take_over(context: TurnContext, run: UUID, most: int) -> list[Recalled]:
     """Copy a run's notes, with the sources that they cite under this run's numbers."""
-    database, ours = attempt.resources.database, attempt.sources
+    database, ours = context.resources.database, context.sources
     theirs = Sources(database, run)
     if (heading := await database.row(sql.heading, run=run)) is None:
         return []
     sources = await theirs.all()
-    permitted = {n for n, source in sources.items() if _admits(attempt, source.url)}
+    permitted = {n for n, source in sources.items() if _admits(context, source.url)}
     findings = (await read_notebook(database, run)).findings
     notes = [(f.question, f.note, cited(f.note, sources)) for f in findings if f.note]
     notes = [(question, note, ns) for question, note, ns in notes if ns and ns <= permitted][:most]
@@ -64,25 +66,28 @@ async def _take_over(attempt: Attempt, run: UUID, most: int) -> list[Recalled]:
     ]
 
 
-def _admits(attempt: Attempt, address: str) -> bool:
+def _admits(context: TurnContext, address: str) -> bool:
     """The request's domains hold for recalled pages too."""
-    request = attempt.request.model_copy(update={"web": True})
+    request = context.run.spec.model_copy(update={"web": True})
     url = web_url(address)
-    return url is None or Policy.of(request, attempt.resources.settings).admits(url)
+    return url is None or Policy.of(request, context.resources.settings).admits(url)
 
 
-async def persist(attempt: Attempt) -> Entry:
-    resources, request = attempt.resources, attempt.request
+@turn_activity
+async def persist(context: TurnContext) -> NewTurn:
+    resources, request = context.resources, context.run.spec
     if not request.memory:
-        return Entry([NewStep(tool_result="Not remembered: memory is off.")])
-    if not attempt.setup.tools.keys() <= set(RESEARCH_TOOLS):  # They may have read private data.
-        return Entry([NewStep(tool_result="Not remembered: it had tools of your own.")])
-    notebook = await read_notebook(resources.database, attempt.turn.run)
+        return NewTurn([NewStep(tool_result="Not remembered: memory is off.")])
+    if not context.run.toolsets["research"].offered.keys() <= set(
+        RESEARCH_TOOLS
+    ):  # They may have read private data.
+        return NewTurn([NewStep(tool_result="Not remembered: it had tools of your own.")])
+    notebook = await read_notebook(resources.database, context.turn.run)
     await Memory(resources.database).remember(
-        attempt.turn.run,
+        context.turn.run,
         request.goal,
         [finding.question for finding in notebook.findings if finding.answered],
         request.documents,
         await resources.embeddings.embed(request.goal),
     )
-    return Entry([NewStep(tool_result="Remembered, for later research to recall.")])
+    return NewTurn([NewStep(tool_result="Remembered, for later research to recall.")])

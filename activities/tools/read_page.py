@@ -4,13 +4,14 @@ from yarl import URL
 
 from perdure.activities.tools.web.excerpts import matches, part_of
 from perdure.activities.tools.web.pages import open_page, show
-from perdure.activities.tools.web.policy import Policy, web_url
+from perdure.activities.tools.web.policy import Policy
 from perdure.contracts import Kind
 from perdure.errors import ToolError
 from perdure.offload import offload
 from perdure.text import preview
 from perdure.tools.context import ToolContext
 from perdure.tools.registry import register_tool, time_limit
+from perdure.urls import web_url
 
 _CHARACTERS = {Kind.RESEARCH: 3_000, Kind.AGENT: 8_000}
 _LINKS = 15

@@ -86,7 +86,7 @@ class Standby:
         name = new_name()
         # A connection under the worker's name shows that it is alive while it starts.
         async with open_database(self._stack.database_url, name=name, size=1):
-            if not await self._workers.enlist_if_alone(name):
+            if not await self._workers.register_if_alone(name):
                 return
             self.picked_up = await self._workers.running()
             from perdure.worker import serve  # Slow to import.

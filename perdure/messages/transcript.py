@@ -1,12 +1,11 @@
 """Putting a prompt together from the journal: to send it now, and to show it exactly later.
 
-A prompt is a *brief*, then the finished turns of a thread with a person's messages between them,
-then perhaps a last instruction. Each part is stored once, and a turn keeps only its `Recipe`.
+A prompt is a header, then the past turns of a branch with a person's messages between them, then
+perhaps a last instruction. Each part is stored once, and a turn keeps only a `PromptRef` to them.
 """
 
-from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple, Self
@@ -14,16 +13,16 @@ from typing import Any, NamedTuple, Self
 from pydantic_core import to_json
 
 from perdure.messages.conversation import Message, Prompt, ToolCall, ToolSpec
+from perdure.messages.tokens import count_tokens
 from perdure.text import clip
 
 LONGEST_RESULT = 20_000
 """The characters of a tool's result that a model sees."""
 _SHORTEST_RESULT = 200
-_UNFINISHED = "The run stopped before this call returned. It may or may not have taken effect."
 
 
 @dataclass(frozen=True)
-class Brief:
+class PromptHeader:
     """How a prompt opens, and the tools that it offers."""
 
     system: str
@@ -31,34 +30,36 @@ class Brief:
     tools: Sequence[ToolSpec] = ()
     must_call: bool = False
 
-    @classmethod
-    def load(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, "tools": [ToolSpec(**tool) for tool in stored["tools"]]})
-
     @cached_property
     def hash(self) -> str:
         return blake2b(to_json(self), digest_size=12).hexdigest()
 
 
-class Heard(NamedTuple):
-    """A person's message."""
+class UserMessage(NamedTuple):
+    """What a person wrote to a run after its goal."""
 
+    n: int
     text: str
     before_turn: int | None
     """None until a turn has read it."""
 
+    @property
+    def tokens(self) -> int:
+        return count_tokens(self.text)
 
-class Result(NamedTuple):
+
+class StepResult(NamedTuple):
     step: int
     text: str | None
     """Its first `LONGEST_RESULT` characters."""
     length: int | None
     finished: bool
+    concludes: bool
     edited_args: str | None
 
     def shown(self, limit: int) -> str:
         if not self.finished:
-            return _UNFINISHED
+            return self.text or ""
         text = clip(self.text or "", limit, length=self.length)
         if self.edited_args:
             return f"A person changed the arguments to {clip(self.edited_args, limit)}.\n{text}"
@@ -66,21 +67,21 @@ class Result(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Exchange:
-    """A past turn: what the model said, and what it got back."""
+class PastTurn:
+    """What the model said, and what it got back."""
 
     number: int
-    brief: str | None
+    header: str | None
     said: Message
-    results: Sequence[Result]
+    results: Sequence[StepResult]
 
     @classmethod
     def load(cls, row: Mapping[str, Any], model: str | None) -> Self:
-        calls = tuple(ToolCall(**call) for call in row["calls"] or ())
+        calls = tuple(ToolCall(c["id"], c["name"], c["arguments"]) for c in row["calls"] or ())
         # Opaque reasoning means something only to the model that wrote it.
         echo = row["echo"] if row["model"] == model else None
         said = Message("assistant", row["text"] or "", calls, echo=echo)
-        return cls(row["number"], row["brief"], said, [Result(*r) for r in row["results"]])
+        return cls(row["number"], row["header"], said, [StepResult(*r) for r in row["results"]])
 
     @cached_property
     def messages(self) -> list[Message]:
@@ -94,86 +95,110 @@ class Exchange:
         return self.messages if limit == LONGEST_RESULT else self._render(limit)
 
     def _render(self, limit: int) -> list[Message]:
-        texts = [result.shown(limit) for result in self.results]
-        if not self.said.calls:  # Then a result can only be our objection to what it wrote.
-            said = [self.said] if self.said.text else []
-            return [*said, *(Message("user", text) for text in texts if text)]
-        answers = zip(self.said.calls, texts, strict=False)
-        return [self.said, *(Message("tool", text, call_id=call.id) for call, text in answers)]
+        calls, texts = self.said.calls, [result.shown(limit) for result in self.results]
+        if len(calls) == len(texts):
+            answers = zip(calls, texts, strict=True)
+            return [self.said, *(Message("tool", text, call_id=call.id) for call, text in answers)]
+        if self.results[0].concludes and texts[0]:  # An answer at a limit, as the user saw it.
+            return [Message("assistant", texts[0])]
+        # With no call to answer, a result can only be our objection to what the model wrote.
+        said = [self.said] if self.said.text else []
+        return [*said, *(Message("user", text) for text in texts if text)]
+
+
+def in_order(
+    turns: Sequence[PastTurn], messages: Sequence[UserMessage]
+) -> list[PastTurn | UserMessage]:
+    """Turns and messages as they happened: each message before the turn that first read it."""
+
+    def place(item: PastTurn | UserMessage) -> tuple[float, bool]:
+        if isinstance(item, PastTurn):
+            return item.number, True
+        return item.before_turn or float("inf"), False
+
+    return sorted([*messages, *turns], key=place) if messages else list(turns)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PromptRef:
     """What, besides the journal, it takes to put a prompt together again."""
 
-    brief: str
-    thread: str = ""
+    header: str
+    branch: str = ""
     first: int = 1
     last: int = 0
     clip: int = LONGEST_RESULT
+    first_message: int = 1
     messages: int = 0
-    unfinished: Sequence[int] = ()
+    """The number of the last."""
+    unfinished: Mapping[int, str] = field(default_factory=dict)
+    """What the model was told of steps that had been stopped. Their results may have come since."""
     ending: str = ""
 
 
 @dataclass(frozen=True)
 class Transcript:
-    brief: Brief
-    thread: str = ""
-    exchanges: Sequence[Exchange] = ()
-    heard: Sequence[Heard] = ()
+    header: PromptHeader
+    branch: str = ""
+    turns: Sequence[PastTurn] = ()
+    messages: Sequence[UserMessage] = ()
     ending: str = ""
     clip: int = LONGEST_RESULT
 
     @classmethod
     def restore(
-        cls, recipe: Recipe, brief: Brief, exchanges: Sequence[Exchange], heard: Sequence[Heard]
+        cls,
+        ref: PromptRef,
+        header: PromptHeader,
+        turns: Sequence[PastTurn],
+        messages: Sequence[UserMessage],
     ) -> Self:
-        as_they_were = [
-            replace(
-                e, results=[r._replace(finished=r.step not in recipe.unfinished) for r in e.results]
-            )
-            for e in exchanges
-        ]
-        heard = heard[: recipe.messages]
-        return cls(brief, recipe.thread, as_they_were, heard, recipe.ending, recipe.clip)
+        def as_it_was(result: StepResult) -> StepResult:
+            told = ref.unfinished.get(result.step)
+            return result if told is None else result._replace(text=told, finished=False)
+
+        turns = [replace(turn, results=[*map(as_it_was, turn.results)]) for turn in turns]
+        messages = [m for m in messages if ref.first_message <= m.n <= ref.messages]
+        return cls(header, ref.branch, turns, messages, ref.ending, ref.clip)
 
     @property
-    def recipe(self) -> Recipe:
-        if not self.exchanges:
-            return Recipe(self.brief.hash, messages=len(self.heard), ending=self.ending)
-        first, last = self.exchanges[0], self.exchanges[-1]
-        return Recipe(
-            self.brief.hash,
-            self.thread,
-            first.number,
-            last.number,
-            self.clip,
-            len(self.heard),
-            [result.step for result in last.results if not result.finished],
-            self.ending,
+    def ref(self) -> PromptRef:
+        turns, messages = self.turns, self.messages
+        results = turns[-1].results if turns else ()
+        return PromptRef(
+            self.header.hash,
+            self.branch,
+            first=turns[0].number if turns else 1,
+            last=turns[-1].number if turns else 0,
+            clip=self.clip,
+            first_message=messages[0].n if messages else 1,
+            messages=messages[-1].n if messages else 0,
+            unfinished={r.step: r.text or "" for r in results if not r.finished},
+            ending=self.ending,
         )
 
     @cached_property
     def prompt(self) -> Prompt:
-        messages = [Message("system", self.brief.system), Message("user", self.brief.user)]
-        heard = deque(self.heard)
-        for exchange in self.exchanges:
-            while heard and (turn := heard[0].before_turn) and turn <= exchange.number:
-                messages.append(Message("user", heard.popleft().text))
-            messages += exchange.clipped(self.clip)
-        messages += (Message("user", message.text) for message in heard)
+        messages = [Message("system", self.header.system), Message("user", self.header.user)]
+        for item in in_order(self.turns, self.messages):
+            if isinstance(item, PastTurn):
+                messages += item.clipped(self.clip)
+            else:
+                messages.append(Message("user", item.text))
         if self.ending:
             messages.append(Message("user", self.ending))
-        return Prompt(messages, list(self.brief.tools), self.brief.must_call)
+        return Prompt(messages, list(self.header.tools), self.header.must_call)
 
     def within(self, tokens: int) -> "Transcript":
-        """As much as fits: results are clipped harder, and then the oldest turns go, whole."""
+        """As much as fits: results are clipped harder, then the oldest turns and messages go."""
         shorter = self
-        while shorter.prompt.tokens > tokens and shorter.exchanges:
-            if shorter.clip > _SHORTEST_RESULT:
+        while shorter.prompt.tokens > tokens:
+            if shorter.turns and shorter.clip > _SHORTEST_RESULT:
                 shorter = replace(shorter, clip=max(_SHORTEST_RESULT, shorter.clip * 3 // 4))
+            elif shorter.turns:
+                shorter = replace(shorter, turns=shorter.turns[max(1, len(shorter.turns) // 4) :])
+            elif len(shorter.messages) > 1 and shorter.messages[0].before_turn:
+                shorter = replace(shorter, messages=shorter.messages[1:])
             else:
-                dropped = max(1, len(shorter.exchanges) // 4)
-                shorter = replace(shorter, exchanges=shorter.exchanges[dropped:])
+                break
         return shorter

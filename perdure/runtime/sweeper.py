@@ -1,10 +1,12 @@
 """The sweeper keeps the first promise: a run that was accepted ends in a final status.
 
 Terminate and timeout run no workflow code, and a client can die between the journal and Temporal.
-So every worker compares open runs with their workflows. All that it does is safe to do twice.
+So every worker compares open runs with their workflows. It also restarts runs whose history does
+not fit its code, and wakes steps that wait for its tools. All that it does is safe to do twice.
 """
 
 import logging
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -16,20 +18,29 @@ from temporalio.client import WorkflowExecutionStatus as Execution
 from perdure.contracts import Status
 from perdure.errors import NotFound
 from perdure.runtime.temporal import RPC_TIMEOUT, Workflows
+from perdure.runtime.workflow_runner import Stuck
 from perdure.store.database import Database
-from perdure.store.runs import Head, Runs
+from perdure.store.runs import RunRecord, Runs
+from perdure.store.runs import sql as runs_sql
 from perdure.store.workers import sql
 from perdure.text import clean, preview
+from perdure.workflows.protocol import VERSION
 
 log = logging.getLogger(__name__)
 
 _BATCH = 10  # Open runs are looked at in turn, so that 10,000 of them cost no more than ten.
+_URGENT_BATCH = 100
 _CLOSED_BADLY = "ExecutionStatus IN ('Terminated', 'TimedOut', 'Failed', 'Canceled')"
 _INDEXING_LAG = timedelta(seconds=10)
 
 
 class Sweeper:
-    def __init__(self, database: Database, workflows: Workflows, task_queue: str) -> None:
+    def __init__(
+        self, database: Database, workflows: Workflows, task_queue: str, tools: list[str]
+    ) -> None:
+        self.stuck: deque[Stuck] = deque()
+        """The executions that this worker's workflow code could not go on with."""
+        self._tools = tools
         self._database = database
         self._runs = Runs(database)
         self._workflows = workflows
@@ -38,15 +49,30 @@ class Sweeper:
         self._swept = datetime.now(UTC)
 
     async def sweep(self) -> None:
+        while self.stuck:
+            await self._unstick(self.stuck.popleft())
         rows = {"task_queue": self._task_queue, "limit": _BATCH}
-        await self._check(await self._database.rows(sql.urgent_runs, **rows))
+        urgent = rows | {"limit": _URGENT_BATCH}
+        await self._database.rows(sql.wake_steps_for_tools, tools=self._tools, **urgent)
+        await self._check(await self._database.rows(sql.urgent_runs, version=VERSION, **urgent))
         in_turn = await self._database.rows(sql.open_runs, after=self._position, **rows)
         self._position = in_turn[-1]["position"] if len(in_turn) == _BATCH else 0
         await self._check(in_turn)
         if len(in_turn) == _BATCH:  # Too many to get round quickly: ask which have just closed.
             closed = await self._lately_closed()
             await self._check(await self._database.rows(sql.named_runs, run_ids=closed, **rows))
-        await self._database.rows(sql.drop_stale_drafts)
+        await self._database.rows(sql.drop_stale_live_text)
+
+    async def _unstick(self, stuck: Stuck) -> None:
+        """If this fails, Temporal's next try at the workflow task brings the run up again."""
+        if stuck.bug is None:
+            log.info("Run %s goes on from its journal under changed workflow code.", stuck.run_id)
+            await self._workflows.restart(stuck.run_id, stuck.execution, self._database)
+            return
+        reason = f"Paused until a deploy fixes its workflow code: {preview(clean(stuck.bug), 500)}"
+        await self._database.rows(
+            runs_sql.mark_paused, run_id=stuck.run_id, execution=stuck.execution, reason=reason
+        )
 
     async def _lately_closed(self) -> list[str]:
         now, since = datetime.now(UTC), self._swept - _INDEXING_LAG
@@ -69,12 +95,15 @@ class Sweeper:
             handle = self._workflows.temporal.get_workflow_handle(row["run_id"])
             workflow = await handle.describe(rpc_timeout=RPC_TIMEOUT)
         if workflow and workflow.status == Execution.RUNNING:
-            # A reset may have gone back to a wait for approval, where it runs no activity.
+            if workflow.run_id == row["execution"] and row["workflow_version"] < VERSION:
+                await self._unstick(Stuck(row["run_id"], workflow.run_id))
+                return
+            # A reset may have gone back to a wait, where it runs no activity.
             was_reset = row["executions"] and workflow.run_id not in row["executions"]
-            if not (row["unsignalled"] or was_reset):
+            if not (row["steps_to_wake"] or was_reset):
                 return
         # Read again, so that what follows rests on a row that is no older than the description.
-        run = await self._runs.head(row["run_id"])
+        run = await self._runs.record(row["run_id"])
         if run.status.final or run.execution != row["execution"]:
             return
         if workflow and workflow.status == Execution.RUNNING:
@@ -86,7 +115,7 @@ class Sweeper:
         else:
             await self._settle(run, workflow)
 
-    async def _settle(self, run: Head, workflow: WorkflowExecutionDescription | None) -> None:
+    async def _settle(self, run: RunRecord, workflow: WorkflowExecutionDescription | None) -> None:
         status, error = Status.FAILED, "Temporal no longer has its workflow."
         if workflow:
             handle = self._workflows.temporal.get_workflow_handle(
@@ -101,7 +130,7 @@ class Sweeper:
         await self._runs.close(run.id, run.execution, status, f"{error} Resume it to go on.")
 
 
-def _stopped_before_opening(workflow: WorkflowExecutionDescription | None, run: Head) -> bool:
+def _stopped_before_opening(workflow: WorkflowExecutionDescription | None, run: RunRecord) -> bool:
     """As opposed to being left over from before a resume, or from a deleted run of this id."""
     return bool(
         workflow

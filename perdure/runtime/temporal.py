@@ -1,4 +1,4 @@
-"""Temporal, as clients and the sweeper use it: to start, wake, stop and delete workflows."""
+"""Temporal, as clients and the sweeper use it: to start, wake, restart, stop and delete workflows."""
 
 import asyncio
 from collections.abc import Iterator
@@ -10,8 +10,9 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import (
     DeleteWorkflowExecutionRequest,
     DescribeNamespaceRequest,
+    ResetWorkflowExecutionRequest,
 )
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import DataConverter
@@ -24,7 +25,7 @@ from perdure.errors import Misconfigured, Unavailable
 from perdure.local.stack import Stack
 from perdure.settings import Settings
 from perdure.store.database import Database
-from perdure.store.runs import Head, sql
+from perdure.store.runs import RunRecord, sql
 from perdure.text import literal, preview
 from perdure.workflows.protocol import ACCEPTED, WAKE
 
@@ -32,6 +33,7 @@ from perdure.workflows.protocol import ACCEPTED, WAKE
 _TASK_TIMEOUT = timedelta(seconds=5)
 _STARTS_AT_ONCE = 8  # A bigger burst would crowd out the work of the runs already started.
 RPC_TIMEOUT = timedelta(seconds=10)
+RESTART_REASON = "The workflow code has changed, so the run goes on from its journal"
 
 # The SDK makes a converter for each run, and each would build its validators all over again.
 _PAYLOADS = PydanticPayloadConverter()
@@ -56,7 +58,7 @@ class Workflows:
         self.temporal = temporal
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
 
-    async def start(self, run: Head) -> None:
+    async def start(self, run: RunRecord) -> None:
         """Start a run's workflow, unless one is open under its id."""
         async with self._starting:
             with self.reaching():
@@ -72,16 +74,40 @@ class Workflows:
                     rpc_timeout=RPC_TIMEOUT,
                 )
 
-    async def wake(self, run: Head, database: Database) -> None:
-        """Tell a workflow that the journal has a decision for it, and note that it was told."""
-        seen = await database.value(sql.last_event_id, run=run.id)
+    async def wake(self, run: RunRecord, database: Database) -> None:
+        """Tell a workflow which steps the journal has news for, and note that it was told."""
         with self.reaching():
-            await self.temporal.get_workflow_handle(run.run_id).signal(
-                WAKE, rpc_timeout=RPC_TIMEOUT
-            )
-        await database.rows(sql.signalled, run=run.id, last_event_id=seen)
+            handle = self.temporal.get_workflow_handle(run.run_id)
+            await handle.signal(WAKE, run.steps_to_wake, rpc_timeout=RPC_TIMEOUT)
+        await database.rows(sql.mark_woken, run=run.id, last_event_id=run.last_event_id)
 
-    async def cancel(self, run: Head) -> None:
+    async def restart(self, run_id: str, execution: str, database: Database) -> None:
+        """Reset an open execution to its start, from where it finds its place in the journal."""
+        handle = self.temporal.get_workflow_handle(run_id, run_id=execution)
+        with self.reaching():
+            description = await handle.describe(rpc_timeout=RPC_TIMEOUT)
+            if description.status != WorkflowExecutionStatus.RUNNING:
+                return
+            async for event in handle.fetch_history_events(page_size=20, rpc_timeout=RPC_TIMEOUT):
+                if event.HasField("workflow_task_completed_event_attributes"):
+                    break
+            else:
+                return
+            await database.rows(sql.mark_restarting, run_id=run_id, execution=execution)
+            request = ResetWorkflowExecutionRequest(
+                namespace=self.temporal.namespace,
+                workflow_execution=WorkflowExecution(workflow_id=run_id, run_id=execution),
+                reason=RESTART_REASON,
+                workflow_task_finish_event_id=event.event_id,
+                request_id=execution,  # Workers that ask at once make one reset.
+            )
+            await self.temporal.workflow_service.reset_workflow_execution(
+                request, timeout=RPC_TIMEOUT
+            )
+            if description.raw_description.workflow_extended_info.cancel_requested:
+                await self.temporal.get_workflow_handle(run_id).cancel(rpc_timeout=RPC_TIMEOUT)
+
+    async def cancel(self, run: RunRecord) -> None:
         with self.reaching():
             await self.temporal.get_workflow_handle(run.run_id).cancel(rpc_timeout=RPC_TIMEOUT)
 
@@ -91,7 +117,7 @@ class Workflows:
             return (await handle.describe(rpc_timeout=RPC_TIMEOUT)).run_id
         return None
 
-    async def terminate(self, run: Head, execution: str) -> None:
+    async def terminate(self, run: RunRecord, execution: str) -> None:
         """End an execution that a resume replaces, if it is still closing."""
         with self.reaching():
             handle = self.temporal.get_workflow_handle(run.run_id, run_id=execution)
@@ -102,7 +128,7 @@ class Workflows:
         with suppress(TemporalError):
             await self.temporal.get_workflow_handle(run_id, run_id=execution).result()
 
-    async def delete(self, run: Head) -> None:
+    async def delete(self, run: RunRecord) -> None:
         """Temporal ends an open execution first, and removes histories in the background."""
         for execution in ("", *run.executions):  # "" is the latest, which may not have opened yet.
             request = DeleteWorkflowExecutionRequest(

@@ -8,23 +8,25 @@ from typing import Any
 
 import asyncpg
 
-from perdure.contracts import Delta, Event, RunEnding, StatusChange, Step, StepStatus
+from perdure.contracts import Delta, Event, RunEnding, StatusChange, Step, StepStatus, WaitingFor
 from perdure.errors import NotFound, Unavailable
 from perdure.store.database import CONNECTION_LOST, Database, Queries
-from perdure.store.runs import Head, Runs
+from perdure.store.runs import RunRecord, Runs
 
 sql = Queries("events")
 
 _BATCH = 200
+_BATCH_BYTES = 500_000  # A reader that has stalled holds one batch.
 _LOOK_ANYWAY = 5  # Seconds. Covers a listening connection that died without a word.
-_OUTSTANDING = {"tool_result": None, "completed_at": None, "tool_ms": 0}
+_NO_RESULT = {"tool_result": None, "completed_at": None, "tool_ms": 0, "outcome_unknown": False}
 
 
 @dataclass(frozen=True)
 class _Batch:
     events: list[Event]
-    drafts: list[Delta]
+    live_text: list[Delta]
     ended: bool
+    has_more: bool
 
 
 @dataclass
@@ -46,7 +48,7 @@ class Feed:
         self._watches: dict[str, _Watch] = {}
         self._listener: asyncio.Task[None] | None = None
 
-    async def follow(self, run: Head, after: int = 0) -> AsyncGenerator[Event, None]:
+    async def follow(self, run: RunRecord, after: int = 0) -> AsyncGenerator[Event, None]:
         """A run's events after this id, each once and in order, until `done`."""
         after, live, written = min(max(0, after), 2**31 - 1), False, _Written()
         with self._watching(str(run.id)) as watch:
@@ -66,17 +68,17 @@ class Feed:
                         return
                 if batch.ended:
                     return
-                if len(batch.events) < _BATCH:
+                if not batch.has_more:
                     live = True
-                    for delta in filter(None, map(written.news_in, batch.drafts)):
+                    for delta in filter(None, map(written.news_in, batch.live_text)):
                         yield Event(event="delta", data=delta)
                     await _for_a_while(changed)
 
-    async def next(self, run: Head, after: int) -> list[Event]:
+    async def next(self, run: RunRecord, after: int) -> list[Event]:
         """The first events after this id that are there now."""
         return (await self._read(run, min(max(0, after), 2**31 - 1))).events
 
-    async def wait(self, run: Head) -> None:
+    async def wait(self, run: RunRecord) -> None:
         """Until the run has ended or is gone. Its other events wake nobody."""
         with self._watching(f"{run.id} ended") as watch:
             while True:
@@ -90,7 +92,7 @@ class Feed:
         if self._listener:
             self._listener.cancel()
 
-    async def _shared_read(self, watch: _Watch, run: Head, after: int) -> _Batch:
+    async def _shared_read(self, watch: _Watch, run: RunRecord, after: int) -> _Batch:
         reads = watch.reads
 
         def forget(read: asyncio.Task[_Batch]) -> None:
@@ -103,8 +105,10 @@ class Feed:
             reads[after].add_done_callback(forget)
         return await asyncio.shield(reads[after])
 
-    async def _read(self, run: Head, after: int) -> _Batch:
-        row = await self._database.row(sql.read, run=run.id, after=after, limit=_BATCH)
+    async def _read(self, run: RunRecord, after: int) -> _Batch:
+        row = await self._database.row(
+            sql.read, run=run.id, after=after, limit=_BATCH, bytes=_BATCH_BYTES
+        )
         if row is None:
             raise NotFound(f"Run {run.run_id} has been deleted.")
         events = []
@@ -117,7 +121,10 @@ class Feed:
                 events.append(
                     Event(event="done", id=stored["id"], data=RunEnding(**dict(document)))
                 )
-        return _Batch(events, [Delta(offset=0, **draft) for draft in row["drafts"]], row["ended"])
+        last_read = row["events"][-1]["id"] if row["events"] else row["last_event_id"]
+        live_text = [Delta(offset=0, **text) for text in row["live_text"]]
+        ended = row["ended"] and not row["events"]
+        return _Batch(events, live_text, ended, has_more=last_read < row["last_event_id"])
 
     @contextmanager
     def _watching(self, topic: str) -> Iterator[_Watch]:
@@ -166,13 +173,15 @@ def _event(stored: dict[str, Any]) -> Event:
     if stored["kind"] == "status":
         return Event(event="status", id=stored["id"], data=StatusChange(**stored["data"]))
     # The row is the step as it is now. The event shows it as it was.
-    step, status = stored["step"], stored["data"]["status"]
-    if status in (StepStatus.RUNNING, StepStatus.WAITING, StepStatus.CANCELLED):
-        step |= _OUTSTANDING | {"status": status, "latency_ms": step["model_ms"]}
-    if status == StepStatus.WAITING:
+    step, then = stored["step"], stored["data"]
+    if then["status"] != step["status"]:
+        step |= _NO_RESULT | {"latency_ms": step["model_ms"], "late_result": None}
+        step["outcome_unknown"] = then["status"] == StepStatus.INTERRUPTED
+    step |= {"waiting_for": None, "waiting_reason": None} | then
+    if step["waiting_for"] == WaitingFor.APPROVAL:
         asked = step["tool_args"] if step["proposed_args"] is None else step["proposed_args"]
         step |= {"approval": None, "tool_args": asked, "proposed_args": None}
-    return Event(event="step", id=stored["id"], data=Step(**step))
+    return Event(event="step", id=stored["id"], data=Step.model_validate(step, extra="ignore"))
 
 
 class _Written:
@@ -182,15 +191,15 @@ class _Written:
         self._sent: dict[str, Delta] = {}
         self._last_step = 0
 
-    def news_in(self, draft: Delta) -> Delta | None:
-        sent, self._sent[draft.turn] = self._sent.get(draft.turn), draft
-        if sent is None or sent.attempt != draft.attempt or not draft.text.startswith(sent.text):
-            return draft
-        rest = draft.text[len(sent.text) :]
-        return draft.model_copy(update={"offset": len(sent.text), "text": rest}) if rest else None
+    def news_in(self, latest: Delta) -> Delta | None:
+        sent, self._sent[latest.turn] = self._sent.get(latest.turn), latest
+        if sent is None or sent.attempt != latest.attempt or not latest.text.startswith(sent.text):
+            return latest
+        rest = latest.text[len(sent.text) :]
+        return latest.model_copy(update={"offset": len(sent.text), "text": rest}) if rest else None
 
     def rest_of(self, step: object) -> Delta | None:
-        """What a new step's text has beyond its drafts, which are written only now and then."""
+        """What a new step's text has beyond its live text, which is written only now and then."""
         if not isinstance(step, Step) or step.step_number <= self._last_step:
             return None
         self._last_step = step.step_number

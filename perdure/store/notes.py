@@ -25,7 +25,7 @@ class Recalled:
 @dataclass
 class Finding:
     question: str
-    thread: str = ""
+    branch: str = ""
     note: str | None = None
     read: bool = False
     """Whether a tool showed it any passage."""
@@ -50,10 +50,10 @@ class Notebook:
     def has_notes(self) -> bool:
         return bool(self.recalled) or any(finding.answered for finding in self.findings)
 
-    def before(self, thread: str) -> "Notebook":
+    def before(self, branch: str) -> "Notebook":
         """Without the round that this branch is in."""
-        own_round = f"{thread.rpartition('/')[0]}/"
-        earlier = [f for f in self.findings if f.note and not f.thread.startswith(own_round)]
+        own_round = f"{branch.rpartition('/')[0]}/"
+        earlier = [f for f in self.findings if f.note and not f.branch.startswith(own_round)]
         return Notebook(self.recalled, earlier)
 
 
@@ -72,7 +72,7 @@ async def read_notebook(database: Session, run: UUID) -> Notebook:
             finding = findings.setdefault(question, Finding(question))
             finding.read |= step["read"]
             if step["concludes"]:
-                finding.thread, finding.note = step["thread"], step["text"]
+                finding.branch, finding.note = step["branch"], step["text"]
             elif step["status"] != StepStatus.COMPLETED and step["text"]:
                 finding.problem = step["text"]
         elif step["text"]:

@@ -2,14 +2,14 @@
 
 import json
 import re
-from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
 from typing import Any
 from uuid import UUID
 
+from pydantic import BaseModel, TypeAdapter
+
 from perdure.contracts import (
-    MAX_TURNS,
     Approval,
     Fork,
     Input,
@@ -19,10 +19,20 @@ from perdure.contracts import (
     RunRequest,
     RunSummary,
     Status,
+    WaitingFor,
+    WorkerProfile,
 )
 from perdure.errors import Conflict, Invalid, NotFound
 from perdure.messages.conversation import Prompt
-from perdure.messages.transcript import LONGEST_RESULT, Brief, Exchange, Heard, Recipe, Transcript
+from perdure.messages.transcript import (
+    LONGEST_RESULT,
+    PastTurn,
+    PromptHeader,
+    PromptRef,
+    Transcript,
+    UserMessage,
+)
+from perdure.spec import Resolved, resolve
 from perdure.store.database import Database, Queries, Session
 from perdure.text import clean, clip
 
@@ -30,10 +40,10 @@ sql = Queries("runs")
 forks = Queries("forks")
 
 LAST_STEP = 2**31 - 1
+_PROMPT_PARTS = TypeAdapter(tuple[PromptRef, PromptHeader])
 
 
-@dataclass(frozen=True)
-class Head:
+class RunRecord(BaseModel):
     """What it takes to act on a run."""
 
     id: UUID
@@ -41,69 +51,75 @@ class Head:
     kind: Kind
     status: Status
     request: RunRequest
+    spec: Resolved | None
     fingerprint: str
     task_queue: str
     execution: str | None
     executions: list[str]
     step_count: int
+    turns_taken: int
+    """Those that count against `max_iter`."""
+    total_cost: float | None
     opened_at: datetime
+    steps_to_wake: list[int]
+    last_event_id: int
 
 
 class Runs:
+    """`worker`, where a method takes it, is the profile of a live worker if there is one."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def create(self, request: RunRequest, task_queue: str, model: str | None = None) -> Head:
+    async def create(
+        self, request: RunRequest, task_queue: str, worker: WorkerProfile | None = None
+    ) -> RunRecord:
         """Accept a run. The same id and request again gives the same run."""
-        await _insert(self._database, request, _fingerprint(request), task_queue, model, None)
+        await _insert(self._database, request, _fingerprint(request), task_queue, worker)
         return await self._accepted(request, _fingerprint(request))
 
-    async def fork(self, parent: Head, fork: Fork, request: RunRequest, model: str | None) -> Head:
+    async def fork(
+        self, parent: RunRecord, fork: Fork, request: RunRequest, worker: WorkerProfile | None
+    ) -> RunRecord:
         """Accept a run that begins with a copy of another's first turns, and their sources."""
         fingerprint = _fingerprint(fork, parent.id)
         async with self._database.transaction() as session:
-            parent = await self._locked(session, parent.run_id)
+            parent = await _locked(session, parent.run_id)
             cut = await _first_step_dropped(session, parent, fork.at)
-            if fork.message and fork.at is None and parent.kind is Kind.AGENT:
-                # A follow-up question is new work, and gets turns of its own.
-                taken = await session.value(sql.turns_taken, run=parent.id)
-                max_iter = min(MAX_TURNS, taken + request.max_iter)
-                request = request.model_copy(update={"max_iter": max_iter})
             if run := await _insert(
-                session, request, fingerprint, parent.task_queue, model, parent.run_id
+                session, request, fingerprint, parent.task_queue, worker, parent
             ):
-                await session.rows(forks.copy, run=run, parent=parent.id, cut=cut)
-                if fork.message:
-                    await session.rows(sql.tell, run=run, text=fork.message)
+                has_message = fork.message is not None
+                await session.rows(
+                    forks.copy, run=run, parent=parent.id, cut=cut, has_message=has_message
+                )
+                if has_message:
+                    await session.rows(forks.adopt_closing_answer, run=run)
+                    await session.rows(sql.add_message, run=run, text=fork.message)
+                if has_message and fork.at is None:
+                    await session.rows(forks.reset_turn_count, run=run)
         return await self._accepted(request, fingerprint)
 
-    async def reopen(self, request: RunRequest, model: str | None, last: str | None) -> Head:
+    async def reopen(
+        self, request: RunRequest, worker: WorkerProfile | None, last: str | None
+    ) -> RunRecord:
         """Take back a run's ending, so that the execution after `last` goes on with `request`."""
         async with self._database.transaction() as session:
-            run = await self._locked(session, request.run_id or "")
-            if not run.status.final:
-                raise Conflict(f"Run {run.run_id} is {run.status}, so there is nothing to resume.")
-            if run.status is Status.COMPLETED:
-                raise Conflict(f"Run {run.run_id} is completed. To go on, fork it with a message.")
-            if run.status is Status.MAX_ITER:
-                taken = await session.value(sql.turns_taken, run=run.id)
-                if request.max_iter <= taken:
-                    raise Conflict(
-                        f"Run {run.run_id} has taken {taken} turns. Give a higher max_iter."
-                    )
-            if request.max_cost and await session.value(sql.total_cost, run=run.id) is None:
-                raise Invalid(
-                    f"max_cost covers the whole run, and run {run.run_id} has used a model whose "
-                    "price is unknown. Fork it, which starts a new count, or use max_tokens."
-                )
+            run = await _locked(session, request.run_id or "")
+            _check_resumable(run, request)
             await session.rows(
-                sql.change, run=run.id, request=request, model=request.model or model, last=last
+                sql.prepare_resume,
+                run=run.id,
+                request=request,
+                spec=resolve(request, worker, run.spec),
+                model=request.model or (worker and worker.model),
+                last=last,
             )
             await session.rows(sql.reopen, run=run.id)
-            return await _head(session, run.run_id)
+            return await _record(session, run.run_id)
 
-    async def head(self, run_id: str) -> Head:
-        return await _head(self._database, run_id)
+    async def record(self, run_id: str) -> RunRecord:
+        return await _record(self._database, run_id)
 
     async def get(
         self, run_id: str, *, after: int = 0, through: int = LAST_STEP, longest: int | None = None
@@ -119,7 +135,8 @@ class Runs:
         for step in row["steps"]:
             if length := step["clipped_from"]:
                 step["tool_result"] = clip(step["tool_result"], longest, length=length)
-        return Run.model_validate(dict(row))
+        # A later release may have stored a request with more fields.
+        return Run.model_validate(dict(row), extra="ignore")
 
     async def page(
         self,
@@ -148,36 +165,53 @@ class Runs:
         runs = [RunSummary.model_validate(dict(row)) for row in rows[:limit]]
         return RunPage(runs=runs, next=str(rows[limit - 1]["position"]) if rows[limit:] else None)
 
-    async def prompt(self, run: Head, step: int) -> Prompt | None:
+    async def prompt(self, run: RunRecord, step: int) -> Prompt | None:
         """Exactly what the model was given for a step; None if code took the step."""
         row = await self._database.row(sql.prompt, run=run.id, step=step, longest=LONGEST_RESULT)
-        if row is None or row["recipe"] is None:
+        if row is None:
             return None
-        exchanges = [Exchange.load(exchange, row["model"]) for exchange in row["exchanges"]]
-        heard = [Heard(*message) for message in row["heard"]]
-        recipe, brief = Recipe(**row["recipe"]), Brief.load(row["brief"])
-        return Transcript.restore(recipe, brief, exchanges, heard).prompt
+        return Transcript.restore(
+            *_PROMPT_PARTS.validate_python((row["prompt"], row["header"])),
+            [PastTurn.load(turn, row["model"]) for turn in row["past_turns"]],
+            [UserMessage(*message) for message in row["messages"]],
+        ).prompt
+
+    async def pending_approvals(self, run: RunRecord) -> dict[int, dict[str, Any]]:
+        """By step, the tool as it was when approval was asked for a call that has yet to run."""
+        return {
+            step: tool
+            for step, tool in await self._database.rows(sql.pending_approvals, run=run.id)
+        }
 
     async def tell(self, run_id: str, text: str) -> None:
         async with self._database.transaction() as session:
-            run = await self._locked(session, run_id)
+            run = await _locked(session, run_id)
             if run.status.final:
                 raise Conflict(f"Run {run_id} has ended ({run.status}). Fork it with this message.")
-            await session.rows(sql.tell, run=run.id, text=text)
+            await session.rows(sql.add_message, run=run.id, text=text)
 
-    async def decide(self, run: Head, step: int, approval: Approval) -> None:
-        args = approval.tool_args if approval.approved else None
+    async def decide(self, run: RunRecord, step: int, approval: Approval) -> None:
+        """Approve a step that waits for approval, or deny one that waits for anything."""
         if 1 <= step <= run.step_count and await self._database.value(
-            sql.decide, run=run.id, step=step, approval=approval, args=args
+            sql.decide,
+            run=run.id,
+            step=step,
+            waiting_for=[WaitingFor.APPROVAL] if approval.approved else list(WaitingFor),
+            approval=approval,
+            args=approval.tool_args if approval.approved else None,
         ):
             return
         found = (await self.get(run.run_id, after=step - 1, through=step)).steps
-        if found and (earlier := found[0].approval):
+        if not found:
+            state = "does not exist"
+        elif earlier := found[0].approval:
             state = f"has already been {'approved' if earlier.approved else 'denied'}"
+        elif found[0].waiting_for:
+            state = f"is waiting for a {found[0].waiting_for}, not for approval"
         else:
-            state = f"is {found[0].status}, not waiting for approval" if found else "does not exist"
+            state = f"is {found[0].status}, not waiting for approval"
         raise Conflict(
-            f"Step {step} of run {run.run_id} {state}. Decide on a step that is waiting."
+            f"Step {step} of run {run.run_id} {state}. Decide on a step that is waiting for it."
         )
 
     async def close(
@@ -188,21 +222,17 @@ class Runs:
             sql.close, run=run, execution=execution, status=status, error=error
         )
 
-    async def cancel(self, run: Head) -> None:
+    async def cancel(self, run: RunRecord) -> None:
         await self._database.rows(sql.cancel, run=run.id)
 
     async def delete(self, run: UUID) -> None:
         await self._database.rows(sql.delete, run=run)
 
-    async def _accepted(self, request: RunRequest, fingerprint: str) -> Head:
-        run = await self.head(request.run_id or "")
+    async def _accepted(self, request: RunRequest, fingerprint: str) -> RunRecord:
+        run = await self.record(request.run_id or "")
         if run.fingerprint != fingerprint:
             raise Conflict(f"The id {run.run_id!r} belongs to another request. Choose a new id.")
         return run
-
-    async def _locked(self, session: Session, run_id: str) -> Head:
-        await session.rows(sql.lock, run_id=clean(run_id))
-        return await _head(session, run_id)
 
 
 async def _insert(
@@ -210,8 +240,8 @@ async def _insert(
     request: RunRequest,
     fingerprint: str,
     task_queue: str,
-    model: str | None,
-    parent_run_id: str | None,
+    worker: WorkerProfile | None,
+    parent: RunRecord | None = None,
 ) -> UUID | None:
     run: UUID | None = await session.value(
         sql.create,
@@ -219,26 +249,43 @@ async def _insert(
         kind=request.kind,
         goal=request.goal,
         request=request,
+        spec=resolve(request, worker, parent.spec if parent else None),
         fingerprint=fingerprint,
         task_queue=task_queue,
-        model=request.model or model,
-        parent_run_id=parent_run_id,
+        model=request.model or (worker and worker.model),
+        parent_run_id=parent and parent.run_id,
     )
     return run
 
 
-async def _head(session: Session, run_id: str) -> Head:
-    if (row := await session.row(sql.head, run_id=clean(run_id))) is None:
+async def _record(session: Session, run_id: str) -> RunRecord:
+    if (row := await session.row(sql.record, run_id=clean(run_id))) is None:
         raise _not_found(run_id)
-    typed: dict[str, Any] = {
-        "kind": Kind(row["kind"]),
-        "status": Status(row["status"]),
-        "request": RunRequest.model_validate(row["request"]),
-    }
-    return Head(**dict(row) | typed)
+    return RunRecord.model_validate(dict(row), extra="ignore")
 
 
-async def _first_step_dropped(session: Session, parent: Head, at: int | None) -> int:
+async def _locked(session: Session, run_id: str) -> RunRecord:
+    await session.rows(sql.lock, run_id=clean(run_id))
+    return await _record(session, run_id)
+
+
+def _check_resumable(run: RunRecord, request: RunRequest) -> None:
+    if not run.status.final:
+        raise Conflict(f"Run {run.run_id} is {run.status}, so there is nothing to resume.")
+    if run.status is Status.COMPLETED:
+        raise Conflict(f"Run {run.run_id} is completed. To go on, fork it with a message.")
+    if run.status is Status.MAX_ITER and request.max_iter <= run.turns_taken:
+        raise Conflict(
+            f"Run {run.run_id} has taken {run.turns_taken} turns. Give a higher max_iter."
+        )
+    if request.max_cost and run.total_cost is None:
+        raise Invalid(
+            f"max_cost covers the whole run, and run {run.run_id} has used a model whose "
+            "price is unknown. Fork it, which starts a new count, or use max_tokens."
+        )
+
+
+async def _first_step_dropped(session: Session, parent: RunRecord, at: int | None) -> int:
     if at is None:
         return parent.step_count + 1
     if at > parent.step_count:

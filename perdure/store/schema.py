@@ -1,15 +1,28 @@
-"""Bringing a database up to date."""
+"""Bringing a database up to date: the numbered migrations, and then `functions.sql`."""
 
+from hashlib import sha256
 from importlib.resources import files
 
 import asyncpg
 from asyncpg import Record
 
-from perdure.errors import Misconfigured
+from perdure.errors import Misconfigured, Unavailable
+
+_STORE = files("perdure.store")
+_FUNCTIONS = "functions.sql"
+
+
+class OlderWorkerRunning(Unavailable):
+    """The database cannot be migrated until a worker of an earlier release has stopped."""
 
 
 async def migrate(pool: "asyncpg.Pool[Record]") -> None:
-    shipped = {file.name: file for file in (files("perdure.store") / "migrations").iterdir()}
+    migrations = sorted((_STORE / "migrations").iterdir(), key=lambda file: file.name)
+    scripts = {file.name: file.read_text("utf-8") for file in migrations}
+    # Each version of the functions is applied once, so an older process never puts its own back.
+    functions = (_STORE / _FUNCTIONS).read_text("utf-8")
+    scripts[f"{_FUNCTIONS} {sha256(functions.encode()).hexdigest()[:16]}"] = functions
+
     async with pool.acquire() as connection, connection.transaction():
         # Processes that start together on an empty database take turns here.
         await connection.execute("SELECT pg_advisory_xact_lock(hashtext('perdure.migrations'))")
@@ -18,13 +31,17 @@ async def migrate(pool: "asyncpg.Pool[Record]") -> None:
             "CREATE TABLE IF NOT EXISTS migrations (name text PRIMARY KEY)"
         )
         applied = {row["name"] for row in await connection.fetch("SELECT name FROM migrations")}
-        if unknown := applied - shipped.keys():
+        if newer := [name for name in applied - scripts.keys() if not name.startswith(_FUNCTIONS)]:
             raise Misconfigured(
-                f"This database was written by a newer Perdure ({max(unknown)}). Upgrade this one."
+                f"This database was written by a newer Perdure ({max(newer)}). Upgrade this one."
             )
-        for name in sorted(shipped.keys() - applied):
+        for name in (name for name in scripts if name not in applied):
             try:
-                await connection.execute(shipped[name].read_text("utf-8"))
+                await connection.execute(scripts[name])
+            except asyncpg.ObjectInUseError as error:
+                raise OlderWorkerRunning(
+                    f"Cannot upgrade yet: {error}. Stop it. Its runs will go on with this release."
+                ) from None
             except asyncpg.PostgresError as error:
                 raise Misconfigured(
                     f"Cannot apply {name}: {error}. PERDURE_DATABASE_URL must name a database "

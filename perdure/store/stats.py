@@ -9,6 +9,7 @@ from asyncpg import Record
 from perdure.contracts import Kind, Output, Status
 from perdure.errors import Invalid
 from perdure.store.database import Database, Queries, Query
+from perdure.store.runs import sql as runs_sql
 
 sql = Queries("stats")
 
@@ -147,7 +148,7 @@ async def _read(database: Database, first: date, *queries: Query) -> list[list[R
     since = datetime.combine(first, time.min, UTC)
     # One snapshot, so that the figures add up while runs go on.
     async with database.transaction(isolation="repeatable_read", readonly=True) as session:
-        await session.rows(sql.plan_for_these_values)  # A day and a year want different plans.
+        await session.rows(runs_sql.plan_for_these_values)  # A day and a year want different plans.
         return [await session.rows(query, since=since, limit=MAX_TOOLS) for query in queries]
 
 

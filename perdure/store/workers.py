@@ -34,7 +34,7 @@ class Workers:
         rows = await self._database.rows(sql.just_ended, task_queue=self._task_queue)
         return {row["run_id"]: row["execution"] for row in rows}
 
-    async def enlist_if_alone(self, name: str) -> bool:
+    async def register_if_alone(self, name: str) -> bool:
         """Of several commands that find no worker at once, only one is told to bring its own."""
         async with self._database.transaction() as session:
             await session.rows(sql.lock)
@@ -48,7 +48,3 @@ class Workers:
         await self._database.rows(
             sql.publish, name=name, task_queue=self._task_queue, profile=profile
         )
-
-    async def report(self, name: str, profile: WorkerProfile) -> None:
-        if not await self._database.rows(sql.report, name=name):
-            await self.publish(name, profile)

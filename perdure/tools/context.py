@@ -1,15 +1,17 @@
 """What a tool is given besides its arguments."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from perdure.contracts import RunRequest
 from perdure.settings import Settings
 from perdure.store.database import Database
 from perdure.store.sources import Sources
 
-if TYPE_CHECKING:
-    from perdure.activities.model import Model
+
+class ToolModel(Protocol):
+    async def ask(self, text: str, *, name: str | None = None) -> str:
+        """Ask the model one question. The call counts in the run's totals and budgets."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class ToolContext:
     idempotency_key: str
     """The same on every attempt of this call. Pass it to services that accept one."""
     settings: Settings
-    model: "Model"
+    model: ToolModel
     database: Database
     sources: Sources
     """What this run has read."""

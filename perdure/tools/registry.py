@@ -5,9 +5,11 @@ import contextvars
 import inspect
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from pydantic_core import to_json, to_jsonable_python
@@ -119,7 +121,7 @@ class Tool:
     repeatable: bool
     timeout: float | None
     approval: bool | Callable[[Arguments], bool]
-    validate: Callable[[Arguments], Arguments]
+    validate: Callable[[Arguments], Awaitable[Arguments]]
     """Turns the model's arguments into the function's, or raises ValueError."""
     bind: Callable[[Arguments, "ToolContext"], Callable[[], object]]
     """Gives the function its validated arguments and its context."""
@@ -141,47 +143,54 @@ class Tool:
             timeout=self.timeout,
         )
 
-    def check(self, args: Arguments) -> Arguments:
-        """The validated arguments, or a `ToolError` that tells the model what to mend."""
+    async def check(self, args: Arguments) -> Arguments:
+        """The validated arguments, or a `ToolError` that tells the model what to fix."""
         try:
-            return self.validate(args)
+            return await self.validate(args)
         except Exception as error:  # A tool's own validators may raise anything.
             raise ToolError(
-                f"Wrong arguments for {self.name}: {error}. Mend them and call it again."
+                f"Wrong arguments for {self.name}: {error}. Fix them and call it again."
             ) from None
 
-    def needs_approval(self, args: Arguments) -> bool:
-        """Whether this call waits for a person. If the rule cannot say, it does."""
+    async def needs_approval(self, args: Arguments) -> bool:
+        """Whether a call with these validated arguments waits for a person. If the rule cannot say, it does."""
         if not callable(self.approval):
             return bool(self.approval)
         try:
-            return bool(self.approval(self._defaults() | self.check(args)))
+            return bool(await _in_own_thread(partial(self.approval, self._defaults() | args)))
         except (Exception, SystemExit) as error:
             log.warning("The approval rule of %s raised %s.", self.name, type(error).__name__)
             return True
 
     async def call(self, args: Arguments, ctx: "ToolContext") -> str:
-        """Run the tool. A result that is not text becomes strict JSON."""
-        call = self.bind(self.check(args), ctx)
+        """Run the tool on validated arguments. A result that is not text becomes strict JSON."""
+        call = self.bind(args, ctx)
         try:
-            result = call() if inspect.iscoroutinefunction(call) else await _in_own_thread(call)
+            result = call() if inspect.iscoroutinefunction(call) else await self._blocking(call)
             if inspect.isawaitable(result):
                 result = await result
         except SystemExit as error:
-            raise ToolError(f"{self.name} tried to exit, with {error.code!r}.") from None
+            raise OutcomeUnknown(f"{self.name} tried to exit, with {error.code!r}.") from None
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             # Nobody cancelled the run: this leaked from a task of the tool's own.
-            raise ToolError(f"Something that {self.name} waited for was cancelled.") from None
+            raise OutcomeUnknown(f"Something that {self.name} waited for was cancelled.") from None
         return result if isinstance(result, str) else _as_json(result)
+
+    async def _blocking(self, call: Callable[[], object]) -> object:
+        thread = _in_own_thread(call)
+        if not self.repeatable:  # Cancelling does not stop a thread, so wait to learn what it did.
+            with suppress(asyncio.CancelledError):
+                return await asyncio.shield(thread)
+        return await thread
 
     def _defaults(self) -> Arguments:
         fields = self.spec.parameters["properties"].items()
         return {name: f["default"] for name, f in fields if isinstance(f, dict) and "default" in f}
 
 
-async def _in_own_thread(call: Callable[[], object]) -> object:
+def _in_own_thread(call: Callable[[], object]) -> asyncio.Future[object]:
     """A thread cannot be killed, so hung calls would fill a pool and hold up the worker's exit."""
     outcome: Future[object] = Future()
 
@@ -196,7 +205,7 @@ async def _in_own_thread(call: Callable[[], object]) -> object:
             outcome.set_exception(error)
 
     threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    return asyncio.wrap_future(outcome)
 
 
 def _as_json(result: object) -> str:

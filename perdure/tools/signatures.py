@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Annotated, Any, NamedTuple, get_args, get_type_hints
 
@@ -17,7 +17,7 @@ from perdure.errors import Invalid, Misconfigured, explain
 from perdure.messages.conversation import ToolSpec
 from perdure.tools.context import ToolContext
 from perdure.tools.registry import Arguments, Options, Tool, options_of
-from perdure.tools.schemas import check_schema, mistakes
+from perdure.tools.schemas import check_schema, find_mistakes
 
 LONGEST_NAME = 64
 NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -28,7 +28,7 @@ class _Form(NamedTuple):
     """What differs between a typed function and one that takes `(args, ctx)`."""
 
     schema: dict[str, Any]
-    validate: Callable[[Arguments], Arguments]
+    validate: Callable[[Arguments], Awaitable[Arguments]]
     bind: Callable[[Arguments, ToolContext], Callable[[], object]]
 
 
@@ -80,8 +80,8 @@ def _from_schema(function: Callable[..., Any], parameters: dict[str, Any]) -> _F
     if not wants_context and not _accepts(function, "args"):
         raise Invalid("With parameters=, the function must take (args) or (args, ctx).")
 
-    def validate(args: Arguments) -> Arguments:
-        if found := mistakes(schema, args):
+    async def validate(args: Arguments) -> Arguments:
+        if found := await find_mistakes(schema, args):
             raise ValueError(found)
         return args
 
@@ -120,7 +120,7 @@ def _from_signature(function: Callable[..., Any], described: dict[str, str | Non
             "Use plain types, enums, dataclasses or pydantic models."
         ) from None
 
-    def validate(args: Arguments) -> Arguments:
+    async def validate(args: Arguments) -> Arguments:
         try:
             valid = model.model_validate(args)
         except ValidationError as error:

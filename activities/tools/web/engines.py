@@ -9,11 +9,12 @@ from pydantic import BaseModel
 from yarl import URL
 
 from perdure.activities.tools.web.fetch import failure
-from perdure.activities.tools.web.policy import Policy, web_url
+from perdure.activities.tools.web.policy import Policy
 from perdure.documents.readers import tidy
 from perdure.errors import RetryTool, ToolError
 from perdure.settings import Settings
 from perdure.text import preview
+from perdure.urls import web_url
 
 RESULTS = 5
 MAX_QUERY = 400  # Tavily refuses more.

@@ -1,6 +1,5 @@
 """Where a run may go: the domains of its request, and no private address unless one is named."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Self
@@ -10,7 +9,7 @@ from yarl import URL
 from perdure.contracts import RunRequest
 from perdure.errors import ToolError
 from perdure.settings import Settings
-from perdure.text import preview
+from perdure.urls import domains, host_of, site_url
 
 _NAT64 = ip_network("64:ff9b::/96")
 # Protocol assignments, which Python before 3.11.10 calls global, and Azure's host services.
@@ -32,12 +31,12 @@ class Policy:
         return cls(
             include=domains(request.include_domains, "include_domains"),
             exclude=domains(request.exclude_domains, "exclude_domains"),
-            private=tuple(_site(entry, "PERDURE_FETCH_ALLOW") for entry in settings.fetch_allow),
+            private=tuple(site_url(entry, "PERDURE_FETCH_ALLOW") for entry in settings.fetch_allow),
         )
 
     def admits(self, url: URL) -> bool:
         """Whether the request's domains let this URL be searched or read."""
-        host = f".{_host(url)}"
+        host = f".{host_of(url)}"
         if any(host.endswith(f".{domain}") for domain in self.exclude):
             return False
         return not self.include or any(host.endswith(f".{domain}") for domain in self.include)
@@ -49,18 +48,9 @@ class Policy:
     def trusts(self, url: URL) -> bool:
         """Whether this URL may lead to a private address."""
         return any(
-            _host(site) == _host(url) and site.explicit_port in (None, url.port)
+            host_of(site) == host_of(url) and site.explicit_port in (None, url.port)
             for site in self.private
         )
-
-
-def web_url(text: str) -> URL | None:
-    """A text as an HTTP(S) URL without its fragment, if it is one."""
-    try:
-        url = URL(text.strip()).with_fragment(None)
-        return url if url.scheme in ("http", "https") and url.host and url.port else None
-    except ValueError:
-        return None
 
 
 def is_public(address: str) -> bool:
@@ -75,25 +65,3 @@ def is_public(address: str) -> bool:
             return False
     special = ip.is_multicast or ip.is_reserved or any(ip in network for network in _PRIVATE_TOO)
     return ip.is_global and not special
-
-
-def domains(entries: Iterable[str], field: str) -> tuple[str, ...]:
-    """Bare domains, from whatever people paste: "https://www.Example.com/", "*.a.org, .gov"."""
-    pasted = (piece for entry in entries for piece in entry.replace(",", " ").split())
-    sites = (_site(piece.replace("*.", "").lstrip("."), field) for piece in pasted)
-    return tuple(_host(site).removeprefix("www.") for site in sites)
-
-
-def _site(entry: str, field: str) -> URL:
-    address = entry.rpartition("://")[2]
-    if address.count(":") > 1 and "[" not in address:
-        address = f"[{address}]"
-    # An entry that is skipped would silently widen or narrow what the run may read.
-    if (site := web_url(f"http://{address}")) is None:
-        raise ToolError(f"{field} holds {preview(entry)!r}, which is no host. Mend it.")
-    return site
-
-
-def _host(url: URL) -> str:
-    """In lower case and in its ASCII form, so that each host has one spelling."""
-    return (url.raw_host or "").rstrip(".")

@@ -1,36 +1,49 @@
 -- name: start_of_turn
+-- The first step of the turn that holds a step.
 SELECT t.first_step FROM steps s JOIN turns t ON t.run = s.run AND t.key = s.turn
 WHERE s.run = :parent AND s.step_number = :step;
 
 -- name: start_of_stage
+-- The first step of the stage that holds a step.
 SELECT coalesce(max(first_step + steps), 1) FROM turns
 WHERE run = :parent AND first_step < :step AND stage <> (
     SELECT stage FROM turns WHERE run = :parent AND first_step <= :step ORDER BY first_step DESC LIMIT 1);
 
 -- name: copy
-WITH kept AS (
+-- Copy the parent's steps before :cut, with all that they rest on.
+WITH parent AS (
+    SELECT * FROM runs WHERE id = :parent
+), kept AS (
     SELECT * FROM turns WHERE run = :parent AND first_step < :cut
 ), copied_turns AS (
     INSERT INTO turns (
-        run, key, thread, number, stage, round, question, first_step, steps, model, recipe, text,
+        run, key, branch, number, stage, round, question, first_step, steps, model, prompt, text,
         calls, echo, result, tokens, tokens_estimated, cost, model_ms, attempt, inherited)
-    SELECT :run, key, thread, number, stage, round, question, first_step, steps, model, recipe, text,
+    SELECT :run, key, branch, number, stage, round, question, first_step, steps, model, prompt, text,
            calls, echo, result, 0, false, 0, model_ms, attempt, true
     FROM kept
-), copied_briefs AS (
-    INSERT INTO briefs SELECT :run, hash, brief FROM briefs
-    WHERE run = :parent AND hash IN (SELECT recipe ->> 'brief' FROM kept)
+), copied_headers AS (
+    INSERT INTO prompt_headers SELECT :run, hash, header FROM prompt_headers
+    WHERE run = :parent AND hash IN (SELECT prompt ->> 'header' FROM kept)
 ), copied_steps AS (
-    -- An approval was for the parent's call. A call that the parent began keeps its mark.
+    -- An unfinished call is taken up only if it never began and the fork brings no message.
+    -- An approval was for the parent's call.
     INSERT INTO steps (
-        run, step_number, turn, status, tool_name, tool_args, proposed_args, tool_result, concludes,
-        approval, started_by, uncertain, idempotency_key, tool_attempt, tool_ms, decided_at, completed_at)
-    SELECT :run, step_number, turn, CASE WHEN completed_at IS NULL THEN 'running' ELSE status END,
-           tool_name, tool_args, proposed_args, tool_result, concludes,
-           CASE WHEN completed_at IS NOT NULL THEN approval END, started_by, uncertain,
-           CASE WHEN started_by IS NOT NULL THEN idempotency_key END,
-           tool_attempt, tool_ms, decided_at, completed_at
-    FROM steps WHERE run = :parent AND step_number < :cut
+        run, step_number, turn, tool_name, tool_args, proposed_args, concludes, output, crashed,
+        late_result, tool_attempt, tool_ms, decided_at, approval, idempotency_key, uncertain, status,
+        tool_result, completed_at)
+    SELECT :run, step_number, turn, tool_name, tool_args, proposed_args, concludes, output, crashed,
+           late_result, tool_attempt, tool_ms, decided_at,
+           CASE WHEN finished OR began THEN approval END, CASE WHEN finished OR began THEN idempotency_key END,
+           CASE WHEN finished THEN uncertain ELSE began END,
+           CASE WHEN finished THEN status WHEN began THEN 'interrupted'
+                WHEN :has_message THEN 'cancelled' ELSE 'running' END,
+           CASE WHEN finished THEN tool_result
+                WHEN began THEN unknown_outcome('The run was forked during this call.')
+                WHEN :has_message THEN 'Not run here: the user wrote again before this call was made.' END,
+           CASE WHEN finished THEN completed_at WHEN began OR :has_message THEN decided_at END
+    FROM steps, LATERAL (SELECT completed_at IS NOT NULL AS finished, started_by IS NOT NULL AS began) f
+    WHERE run = :parent AND step_number < :cut
     RETURNING step_number, status
 ), announced AS (
     INSERT INTO events
@@ -42,8 +55,7 @@ WITH kept AS (
     FROM messages m
     LEFT JOIN turns reader ON reader.run = m.run AND reader.key = m.read_by
     LEFT JOIN kept ON kept.key = m.read_by
-    WHERE m.run = :parent
-        AND coalesce(reader.first_step, (SELECT step_count + 1 FROM runs WHERE id = :parent)) <= :cut
+    WHERE m.run = :parent AND coalesce(reader.first_step, (SELECT step_count + 1 FROM parent)) <= :cut
 ), copied_sources AS (
     INSERT INTO sources SELECT :run, n, key, url, title, text, retrieved_at, step_number
     FROM sources WHERE run = :parent AND step_number < :cut
@@ -54,5 +66,31 @@ WITH kept AS (
     INSERT INTO links SELECT :run, hash, url FROM links WHERE run = :parent AND :cut > 1
 )
 UPDATE runs SET
-    step_count = :cut - 1, last_event_id = :cut - 1, rounds = (SELECT coalesce(max(round), 0) FROM kept)
-WHERE id = :run;
+    step_count = :cut - 1, last_event_id = :cut - 1, rounds = (SELECT coalesce(max(round), 0) FROM kept),
+    turns_before = least(
+        parent.turns_before, (SELECT coalesce(max(number), 0) FROM kept WHERE branch = 'main')),
+    -- Calls that the parent may have made, or may yet make, and that no copied step accounts for.
+    unknown_calls = parent.unknown_calls || (
+        SELECT coalesce(jsonb_agg(jsonb_build_object(
+            'tool', tool_name, 'args', tool_args, 'key', coalesce(idempotency_key, gen_random_uuid()::text))), '[]')
+        FROM steps s WHERE run = :parent AND CASE
+            WHEN started_by IS NULL AND NOT uncertain THEN s.completed_at IS NULL AND parent.completed_at IS NULL
+            ELSE step_number >= :cut AND (uncertain OR s.completed_at IS NULL) END)
+FROM parent WHERE runs.id = :run;
+
+-- name: adopt_closing_answer
+-- Make the answer that the parent gave at a limit a turn of the main branch, so the model sees it.
+WITH closing AS (
+    SELECT t.key, 'main/' || t.number AS new_key FROM turns t JOIN runs r ON r.id = t.run
+    JOIN steps s ON s.run = t.run AND s.step_number = r.step_count AND s.turn = t.key
+    WHERE t.run = :run AND t.branch LIKE 'closing%' AND s.concludes AND t.number > run_position(:run)
+), moved_steps AS (
+    UPDATE steps SET turn = new_key FROM closing WHERE run = :run AND turn = closing.key
+), moved_messages AS (
+    UPDATE messages SET read_by = new_key FROM closing WHERE run = :run AND read_by = closing.key
+)
+UPDATE turns SET key = new_key, branch = 'main' FROM closing WHERE run = :run AND turns.key = closing.key;
+
+-- name: reset_turn_count
+-- A follow-up is new work, and gets `max_iter` turns of its own.
+UPDATE runs SET turns_before = run_position(id) WHERE id = :run;

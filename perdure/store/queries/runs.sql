@@ -1,18 +1,23 @@
 -- name: create
-INSERT INTO runs (run_id, kind, goal, lower_goal, request, fingerprint, task_queue, model, parent_run_id)
-VALUES (:run_id, :kind, :goal, lower(:goal), :request, :fingerprint, :task_queue, :model, :parent_run_id)
+-- Accept a run. No row if its id is taken.
+INSERT INTO runs (run_id, kind, goal, lower_goal, request, spec, fingerprint, task_queue, model, parent_run_id)
+VALUES (:run_id, :kind, :goal, lower(:goal), :request, :spec, :fingerprint, :task_queue, :model, :parent_run_id)
 ON CONFLICT (run_id) DO NOTHING
 RETURNING id;
 
--- name: head
-SELECT id, run_id, kind, status, request, fingerprint, task_queue, execution, executions, step_count,
-       opened_at
+-- name: record
+-- What it takes to act on a run.
+SELECT id, run_id, kind, status, request, spec, fingerprint, task_queue, execution, executions,
+       step_count, opened_at, total_cost, run_position(id) - turns_before AS turns_taken,
+       steps_to_wake, last_event_id
 FROM runs WHERE run_id = :run_id;
 
 -- name: lock
+-- Keep workers from changing a run until this transaction ends.
 SELECT FROM runs WHERE run_id = :run_id FOR NO KEY UPDATE;
 
 -- name: document
+-- The run document, with the steps in a range and each result cut to :longest characters.
 SELECT s.*, r.request, r.citations, r.last_event_id,
        ARRAY(SELECT text FROM messages WHERE run = r.id AND read_by IS NULL ORDER BY n) AS unread_messages,
        (SELECT coalesce(json_agg(x ORDER BY n), '[]')
@@ -22,6 +27,7 @@ SELECT s.*, r.request, r.citations, r.last_event_id,
                    tokens_used, tokens_estimated, cost, latency_ms, model_ms, tool_ms, timestamp,
                    completed_at, turn, round, question, model, model_attempt, tool_attempt,
                    approval, proposed_args, inherited, messages,
+                   waiting_for, waiting_reason, outcome_unknown, late_result,
                    CASE WHEN octet_length(tool_result) > :longest
                        THEN left(tool_result, :longest) ELSE tool_result END AS tool_result,
                    CASE WHEN octet_length(tool_result) > :longest
@@ -33,6 +39,7 @@ FROM runs r JOIN run_summaries s USING (id)
 WHERE r.run_id = :run_id;
 
 -- name: page
+-- Runs that match, newest first.
 SELECT * FROM run_summaries WHERE id = ANY (ARRAY(
     SELECT id FROM runs
     WHERE position < :before
@@ -45,33 +52,37 @@ SELECT * FROM run_summaries WHERE id = ANY (ARRAY(
 ORDER BY position DESC;
 
 -- name: plan_for_these_values
+-- For a query whose best index depends on its parameters.
 SET LOCAL plan_cache_mode = force_custom_plan;
 
 -- name: prompt
-SELECT t.model, t.recipe, b.brief,
-       exchanges(t.run, t.recipe ->> 'thread', (t.recipe ->> 'first')::integer,
-                 (t.recipe ->> 'last')::integer, :longest) AS exchanges,
-       (SELECT coalesce(json_agg(json_build_array(text, before_turn) ORDER BY n), '[]')
-        FROM messages WHERE run = t.run) AS heard
+-- The parts of the prompt behind a step.
+SELECT t.model, t.prompt, h.header,
+       past_turns(t.run, t.prompt ->> 'branch', (t.prompt ->> 'first')::integer,
+                  (t.prompt ->> 'last')::integer, :longest) AS past_turns,
+       (SELECT coalesce(json_agg(json_build_array(n, text, before_turn) ORDER BY n), '[]')
+        FROM messages WHERE run = t.run) AS messages
 FROM steps s
 JOIN turns t ON t.run = s.run AND t.key = s.turn
-LEFT JOIN briefs b ON b.run = t.run AND b.hash = t.recipe ->> 'brief'
+JOIN prompt_headers h ON h.run = t.run AND h.hash = t.prompt ->> 'header'
 WHERE s.run = :run AND s.step_number = :step;
 
--- name: turns_taken
-SELECT coalesce(max(number), 0) FROM turns WHERE run = :run AND thread = 'main';
+-- name: pending_approvals
+-- The calls yet to run for which approval was asked, each with its tool as it then was.
+SELECT step_number, approved_tool FROM steps
+WHERE run = :run AND completed_at IS NULL AND approved_tool IS NOT NULL ORDER BY 1;
 
--- name: total_cost
-SELECT total_cost FROM runs WHERE id = :run;
-
--- name: tell
+-- name: add_message
+-- Put a person's message in the run's inbox.
 INSERT INTO messages (run, n, text)
 SELECT :run, coalesce(max(n), 0) + 1, :text FROM messages WHERE run = :run;
 
 -- name: decide
-SELECT decide_step(:run, :step, :approval, :args);
+-- Record a person's decision on a waiting step.
+SELECT wake_step(:run, :step, :waiting_for, :approval, :args);
 
 -- name: close
+-- End a run from outside its workflow, unless another execution has taken it since.
 SELECT close_run(id, :status, NULL, :error, NULL, NULL, NULL)
 FROM (
     SELECT id FROM runs WHERE id = :run AND execution IS NOT DISTINCT FROM :execution
@@ -79,26 +90,35 @@ FROM (
 ) r;
 
 -- name: cancel
+-- End a run as cancelled, whichever execution has it.
 SELECT close_run(:run, 'cancelled', NULL, NULL, NULL, NULL, NULL);
 
--- name: change
--- What one server showed about its limits says nothing of the next, or of itself once mended.
+-- name: prepare_resume
+-- Store a resume's changes, and forget the limits that the last model's server showed.
 -- The last execution counts as having had the run even if it never opened it, so it cannot now.
 UPDATE runs SET
-    request = :request, model = :model, context_window = NULL, prompt_limit = NULL, token_ratio = NULL,
+    request = :request, spec = :spec, model = :model, execution = NULL,
+    context_window = NULL, prompt_limit = NULL, token_ratio = NULL,
     executions = array_remove(executions, :last::text) || array_remove(ARRAY[:last::text], NULL)
 WHERE id = :run;
 
 -- name: reopen
-SELECT reopen_run(:run, NULL);
+-- Take back a run's ending.
+SELECT reopen_run(:run);
 
 -- name: delete
+-- Remove a run, and wake its readers.
 WITH gone AS (DELETE FROM runs WHERE id = :run RETURNING id)
 SELECT pg_notify('perdure', id::text) FROM gone;
 
--- name: signalled
-UPDATE runs SET unsignalled = false
-WHERE id = :run AND unsignalled AND last_event_id = :last_event_id;
+-- name: mark_woken
+-- Note that the workflow was signalled, unless more has happened since.
+UPDATE runs SET steps_to_wake = '{}' WHERE id = :run AND last_event_id = :last_event_id;
 
--- name: last_event_id
-SELECT last_event_id FROM runs WHERE id = :run;
+-- name: mark_restarting
+-- Say that the coming reset of an execution is ours.
+UPDATE runs SET restarting = true WHERE run_id = :run_id AND coalesce(execution, :execution) = :execution;
+
+-- name: mark_paused
+-- Show why an execution's workflow cannot go on.
+SELECT set_run_reason(id, :reason, NULL) FROM runs WHERE run_id = :run_id AND execution = :execution;

@@ -1,27 +1,35 @@
 -- A fork's inherited turns were its parent's work, so no figure here counts them.
 
 -- name: runs
+-- Counts and totals by day, kind and status.
 SELECT (created_at AT TIME ZONE 'UTC')::date AS day, kind, status, count(*) AS runs,
        sum(total_tokens)::bigint AS tokens, coalesce(sum(total_cost), 0) AS cost
 FROM runs WHERE created_at >= :since GROUP BY 1, 2, 3;
 
 -- name: models
-SELECT t.model, count(*) AS calls, sum(t.tokens) AS tokens, sum(t.cost) AS cost,
-       sum(t.model_ms) AS total_ms, count(*) FILTER (WHERE t.cost IS NULL) AS unpriced_calls
-FROM runs r JOIN turns t ON t.run = r.id
-WHERE r.created_at >= :since AND t.model IS NOT NULL AND NOT t.inherited
+-- Spend by model: turns, and the calls that were billed without making one.
+SELECT c.model, count(*) AS calls, sum(c.tokens)::bigint AS tokens, sum(c.cost) AS cost,
+       sum(c.ms) AS total_ms, count(*) FILTER (WHERE c.cost IS NULL) AS unpriced_calls
+FROM runs r JOIN (
+    SELECT run, model, tokens, cost, model_ms AS ms FROM turns WHERE NOT inherited
+    UNION ALL
+    SELECT run, model, tokens, cost, 0 FROM charges WHERE state = 'billed'
+) c ON c.run = r.id
+WHERE r.created_at >= :since AND c.model IS NOT NULL
 GROUP BY 1 ORDER BY tokens DESC, 1;
 
 -- name: tools
+-- Calls, failures and time by tool.
 -- An inherited step keeps the time at which its parent took it, which spares a join with turns.
 SELECT s.tool_name AS name, count(*) AS calls, sum(s.tool_ms) AS total_ms,
        count(*) FILTER (WHERE s.status IN ('failed', 'timed_out', 'interrupted')) AS failures
 FROM runs r JOIN steps s ON s.run = r.id
 WHERE r.created_at >= :since AND s.completed_at >= r.created_at
-    AND s.tool_name IS NOT NULL AND s.status <> 'denied'
+    AND s.tool_name IS NOT NULL AND s.status NOT IN ('denied', 'cancelled')
 GROUP BY 1 ORDER BY calls DESC, 1 LIMIT :limit;
 
 -- name: rounds
+-- What each round of research cost and found.
 -- A round's branches run side by side, so its time is that of the clock and not their sum.
 -- A reflection is the price of the loop, and is counted with the round that it judges.
 SELECT x.round, count(*) AS runs, sum(x.tokens)::bigint AS tokens, sum(x.cost) AS cost,
@@ -52,11 +60,9 @@ WHERE r.created_at >= :since AND r.kind = 'research' AND r.completed_at IS NOT N
 GROUP BY 1 ORDER BY 1;
 
 -- name: loops
+-- How much ended research took more than one round.
 SELECT count(*) AS runs, count(*) FILTER (WHERE rounds > 1) AS looped_back
 FROM runs r
 WHERE created_at >= :since AND kind = 'research' AND completed_at IS NOT NULL
     AND EXISTS (
         SELECT FROM turns WHERE run = r.id AND round IS NOT NULL AND NOT inherited);
-
--- name: plan_for_these_values
-SET LOCAL plan_cache_mode = force_custom_plan;

@@ -1,14 +1,13 @@
 -- name: lock
+-- Have the commands that may start a worker take turns.
 SELECT pg_advisory_xact_lock(hashtext('perdure.workers'));
 
 -- name: live
--- A worker that was killed has lost its connections. One that froze has stopped reporting.
-SELECT name, profile FROM workers
-WHERE task_queue = :task_queue AND seen_at > now() - interval '30 seconds'
-    AND name IN (SELECT application_name FROM pg_stat_activity)
-ORDER BY profile IS NULL, seen_at DESC;
+-- The workers of a task queue, the ready ones first.
+SELECT name, profile FROM live_workers WHERE task_queue = :task_queue ORDER BY profile IS NULL, seen_at DESC;
 
 -- name: publish
+-- Say what a worker can do, and forget the workers that it replaces.
 WITH replaced AS (
     DELETE FROM workers
     WHERE task_queue = :task_queue AND name <> :name AND :profile::json IS NOT NULL
@@ -18,44 +17,59 @@ INSERT INTO workers (name, task_queue, profile) VALUES (:name, :task_queue, :pro
 ON CONFLICT (name) DO UPDATE SET profile = excluded.profile, seen_at = now();
 
 -- name: report
-UPDATE workers SET seen_at = now() WHERE name = :name RETURNING name;
+-- Say that a worker is alive. No row if it has been forgotten.
+UPDATE workers SET
+    seen_at = now(),
+    reporting_since = CASE WHEN seen_at < now() - interval '2 seconds' THEN now() ELSE reporting_since END
+WHERE name = :name RETURNING name;
 
--- name: renew
-WITH lapsed AS (DELETE FROM leases WHERE worker <> :worker AND until < now() - interval '1 hour')
-INSERT INTO leases VALUES (:worker, :calls, now() + make_interval(secs => :seconds))
-ON CONFLICT (worker) DO UPDATE SET calls = excluded.calls, until = excluded.until;
-
--- name: is_held
-SELECT EXISTS (SELECT FROM leases WHERE worker <> :worker AND until > now() AND :call = ANY (calls));
-
--- name: is_open
-SELECT execution = :execution FROM open_runs WHERE run_id = :run_id;
+-- name: is_still_open
+-- Whether a run has been open, with no resume, for so many seconds.
+SELECT completed_at IS NULL AND opened_at < now() - make_interval(secs => :seconds)
+FROM runs WHERE run_id = :run_id;
 
 -- name: open_runs
+-- A page of the runs that have not ended.
 SELECT * FROM open_runs WHERE task_queue = :task_queue AND position > :after
 ORDER BY position LIMIT :limit;
 
 -- name: urgent_runs
-SELECT * FROM open_runs WHERE task_queue = :task_queue AND (unsignalled OR execution IS NULL AND overdue)
+-- Runs that lack a signal or a workflow, or that an older workflow version is running.
+SELECT * FROM open_runs
+WHERE task_queue = :task_queue AND (
+    steps_to_wake <> '{}' OR execution IS NULL AND overdue OR status = 'running' AND workflow_version < :version)
 ORDER BY random() LIMIT :limit;
 
 -- name: named_runs
+-- Those of these runs that have not ended.
 SELECT * FROM open_runs WHERE task_queue = :task_queue AND run_id = ANY (:run_ids);
 
+-- name: wake_steps_for_tools
+-- End the wait of a step that needs a worker with one of these tools.
+SELECT wake_step(run, step_number, '{worker}', NULL, NULL) FROM (
+    SELECT run, step_number FROM steps JOIN runs r ON r.id = run
+    WHERE steps.status = 'waiting' AND waiting_for = 'worker' AND tool_name = ANY (:tools)
+        AND r.task_queue = :task_queue
+    ORDER BY run LIMIT :limit) s;
+
 -- name: running
+-- The runs that need a worker now.
 SELECT run_id FROM open_runs WHERE task_queue = :task_queue AND status = 'running' ORDER BY position;
 
 -- name: just_ended
+-- The runs whose workflow may not have closed yet.
 SELECT run_id, execution FROM runs
 WHERE task_queue = :task_queue AND completed_at > now() - interval '10 seconds'
 ORDER BY completed_at DESC LIMIT 100;
 
--- name: drop_stale_drafts
-DELETE FROM drafts d
+-- name: drop_stale_live_text
+-- Forget streamed text that was written just after its turn was recorded or its run ended.
+DELETE FROM live_text d
 WHERE EXISTS (SELECT FROM turns WHERE run = d.run AND key = d.turn)
     OR NOT EXISTS (SELECT FROM runs WHERE id = d.run AND completed_at IS NULL);
 
 -- name: lease_webhooks
+-- Take the webhooks that are due, for :lease seconds.
 UPDATE webhooks SET attempts = attempts + 1, due_at = now() + make_interval(secs => :lease)
 WHERE id IN (
     SELECT id FROM webhooks WHERE task_queue = :task_queue AND due_at <= now()
@@ -63,7 +77,9 @@ WHERE id IN (
 RETURNING id, body::text, attempts;
 
 -- name: put_off_webhook
+-- Try a webhook again later.
 UPDATE webhooks SET due_at = now() + make_interval(secs => :delay) WHERE id = :id;
 
 -- name: drop_webhook
+-- Forget a webhook that was delivered or given up.
 DELETE FROM webhooks WHERE id = :id;

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _PAUSE = 0.05
 
 
-class Drafts:
+class LiveText:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings = settings
         self._database = database
@@ -53,13 +53,13 @@ class Drafts:
             # However many streams there are, this takes a small share of the worker's time.
             pause = min(2, max(_PAUSE, 10 * (time.monotonic() - started)))
 
-    async def _write(self, drafts: list[tuple[Turn, int, list[str]]]) -> None:
-        if drafts:
+    async def _write(self, texts: list[tuple[Turn, int, list[str]]]) -> None:
+        if texts:
             await self._database.rows(
-                sql.draft,
-                runs=[turn.run for turn, _, _ in drafts],
-                turns=[turn.key for turn, _, _ in drafts],
-                stages=[turn.stage for turn, _, _ in drafts],
-                attempts=[attempt for _, attempt, _ in drafts],
-                texts=[self._settings.redact(clean("".join(pieces))) for _, _, pieces in drafts],
+                sql.write_live_text,
+                runs=[turn.run for turn, _, _ in texts],
+                turns=[turn.key for turn, _, _ in texts],
+                stages=[turn.stage for turn, _, _ in texts],
+                attempts=[attempt for _, attempt, _ in texts],
+                texts=[self._settings.redact(clean("".join(pieces))) for _, _, pieces in texts],
             )

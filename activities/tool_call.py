@@ -1,0 +1,281 @@
+"""Running a step's tool: only with the approval that it needs, and at most once unless it may."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
+from typing import Any
+from uuid import uuid4, uuid5
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from perdure.activities.claims import Claim, claim_call
+from perdure.activities.model.budget import Budget
+from perdure.activities.research.tool_sources import store_as_source
+from perdure.activities.resources import Resources, RunContext, current_resources
+from perdure.contracts import StepStatus, ToolInfo, WaitingFor
+from perdure.errors import RetryTool, ToolError
+from perdure.spec import is_same_tool
+from perdure.store.journal import Superseded, ToolResult, sql
+from perdure.store.sources import Sources
+from perdure.text import clean, clip, preview
+from perdure.tools.context import ToolContext
+from perdure.tools.output import parse_output
+from perdure.tools.registry import Arguments, OutcomeUnknown, Tool
+from perdure.workflows.protocol import CallTool, StepRef
+
+log = logging.getLogger(__name__)
+
+LONGEST_KEPT = 1_000_000  # Bytes of a result.
+MOST_ATTEMPTS = 4  # Of a tool that raises `RetryTool`.
+MOST_CRASHES = 3
+
+Row = Mapping[str, Any]
+_INTERRUPTED = ToolResult(StepStatus.INTERRUPTED, "This call was interrupted.", uncertain=True)
+_background: set[asyncio.Task[None]] = set()
+_suspect_running = asyncio.Lock()
+
+
+@activity.defn
+async def call_tool(request: CallTool) -> StepRef:
+    """Returns the step: finished, or `waiting`."""
+    resources, ref = current_resources.get(), request.step
+    run = await resources.run(request.run)
+    key = f"step {ref.number}"
+    async with claim_call(run.journal, key, sql.load_step, step=ref.number) as (claim, row):
+        step: Row = dict(row)
+        if step["status"] == StepStatus.RUNNING:
+            step = await _ToolCall(resources, run, claim, ref, step).run_once()
+    return run.toolsets[ref.toolset].reference(step)
+
+
+@dataclass(frozen=True)
+class _ToolCall:
+    resources: Resources
+    run: RunContext
+    claim: Claim
+    ref: StepRef
+    step: Row
+
+    async def run_once(self) -> Row:
+        name, approval = self.step["tool_name"], self.step["approval"]
+        if self.step["started_by"]:
+            return await self._complete(_INTERRUPTED)
+        if approval and not approval["approved"]:
+            denial = (
+                f"A person denied this call. {approval.get('reason') or 'No reason was given.'}"
+            )
+            return await self._complete(ToolResult(StepStatus.DENIED, denial))
+        toolset = self.run.toolsets[self.ref.toolset]
+        if (tool := toolset.find(name)) is None:
+            unknown = f"There is no tool {name!r}. Choose from {', '.join(toolset.offered)}."
+            return await self._complete(ToolResult(StepStatus.FAILED, unknown))
+        if not isinstance(tool, Tool):
+            return await self._wait_for_worker(name)
+        if self.claim.crashes >= MOST_CRASHES and tool.repeatable:
+            return await self._complete(_crashed(name))
+
+        try:
+            args = await tool.check(self.step["tool_args"])
+        except ToolError as error:
+            return await self._complete(ToolResult(StepStatus.FAILED, str(error)))
+        earlier = await self._same_call_before(tool, args)
+        if earlier and earlier["crashed"]:
+            return await self._complete(_crashed(name))
+        key = self.step["idempotency_key"] or str(uuid5(self.run.journal.run, str(self.ref.number)))
+        key = earlier["key"] if earlier else key
+        if reason := await self._why_approval(tool, args, earlier):
+            return await self._wait(WaitingFor.APPROVAL, reason, key, asdict(tool.spec))
+
+        # Calls whose workers keep dying take turns, so that the next crash has only one suspect.
+        is_suspect = self.claim.crashes == MOST_CRASHES - 1
+        if is_suspect and _suspect_running.locked():
+            raise _try_again("Another call that has crashed workers is running.", 1)
+        async with _suspect_running if is_suspect else nullcontext():
+            return await self._call(tool, args, key)
+
+    async def _same_call_before(self, tool: Tool, args: Arguments) -> Row | None:
+        """An earlier call with these arguments that crashed workers, or whose outcome is unknown."""
+        earlier: Row
+        for earlier in self.step["unsettled"]:
+            with suppress(ToolError):
+                matters = earlier["crashed"] or not tool.repeatable
+                if matters and await tool.check(earlier["args"]) == args:
+                    return earlier
+        return None
+
+    async def _why_approval(self, tool: Tool, args: Arguments, earlier: Row | None) -> str | None:
+        """Why the call must wait for a person, if it must."""
+        needed = f"Step {self.ref.number} ({tool.name}) needs approval."
+        if earlier:
+            where = f"step {earlier['step']}" if earlier["step"] else "the run that this one forks"
+            needed += f" The same call in {where} may take effect, or may have already."
+        if not self.step["approval"]:
+            asks = earlier or tool.name in self.run.spec.approve or await tool.needs_approval(args)
+            return needed if asks else None
+        approved = self.step["approved_tool"]
+        if approved in (None, asdict(tool.spec)):
+            return None
+        await self._leave_to_worker(lambda info: is_same_tool(info, approved))
+        return f"{needed} The tool's description or parameters have changed since it was approved."
+
+    async def _wait_for_worker(self, name: str) -> Row:
+        await self._leave_to_worker(lambda info: info.name == name)
+        reason = f"Step {self.ref.number} waits for a worker that has the tool {name}."
+        return await self._wait(WaitingFor.WORKER, reason)
+
+    async def _leave_to_worker(self, has_tool: Callable[[ToolInfo], bool]) -> None:
+        """Have Temporal hand the call out again, if a live worker has the tool that it needs."""
+        profiles = (await self.resources.workers.live()).values()
+        if any(has_tool(info) for profile in profiles if profile for info in profile.tools):
+            raise _try_again("Another worker has this tool.", 0.1)
+
+    async def _wait(
+        self, waiting_for: WaitingFor, reason: str, key: str | None = None, tool: object = None
+    ) -> Row:
+        wait = {"waiting_for": waiting_for, "reason": reason, "key": key, "tool": tool}
+        return dict(await self.run.journal.query(sql.suspend_step, step=self.ref.number, **wait))
+
+    async def _call(self, tool: Tool, args: Arguments, key: str) -> Row:
+        journal, mark = self.run.journal, {"step": self.ref.number, "attempt": uuid4().hex}
+        # Marked before the call, so that a retry can tell that it may have run.
+        if (
+            not tool.repeatable
+            and not (await journal.query(sql.mark_step_started, key=key, **mark))[0]
+        ):
+            raise _try_again("The step has changed.", 0.1)
+
+        context, started = self._context(key), time.monotonic()
+        call = asyncio.create_task(tool.call(args, context), name=f"the tool {tool.name}")
+        if not await _ends_in_time(call, self.ref.timeout, must_hear=not tool.repeatable):
+            _background.add(task := asyncio.create_task(self._record_late(tool, call)))
+            task.add_done_callback(_background.discard)
+            timed_out = f"{tool.name} timed out after {self.ref.timeout:g} s."
+            result = ToolResult(StepStatus.TIMED_OUT, timed_out, uncertain=not tool.repeatable)
+        elif isinstance(retry := call.exception(), RetryTool) and self._attempt < MOST_ATTEMPTS:
+            await journal.execute(sql.unmark_step_started, **mark)
+            self.claim.failures += 1
+            delay = max(0.01, retry.after or 0.25 * 2**self.claim.failures)
+            raise _try_again(preview(self._storable(str(retry)), 500), delay)
+        else:
+            result = await self._processed(tool, _result_of(tool, call), context)
+        return await self._complete(
+            replace(result, tool_ms=round(1000 * (time.monotonic() - started)))
+        )
+
+    @property
+    def _attempt(self) -> int:
+        return self.claim.failures + 1
+
+    def _context(self, key: str) -> ToolContext:
+        resources, run = self.resources, self.run
+        return ToolContext(
+            run_id=run.spec.run_id or "",
+            request=run.spec,
+            idempotency_key=key,
+            settings=resources.settings,
+            model=Budget(resources.model, run, self.claim.key, self.step["token_ratio"]),
+            database=resources.database,
+            sources=Sources(resources.database, run.journal.run, self.ref.number),
+            question=self.step["question"],
+        )
+
+    async def _processed(self, tool: Tool, result: ToolResult, context: ToolContext) -> ToolResult:
+        """A terminal tool's result becomes the answer, and a citable tool's becomes a source."""
+        if result.status is not StepStatus.COMPLETED:
+            return result
+        schema, text = self.run.spec.output_schema, result.tool_result
+        if tool.terminal:
+            try:
+                output = (
+                    None if schema is None else await parse_output(self._storable(text), schema)
+                )
+            except ToolError as error:
+                if tool.repeatable:
+                    return ToolResult(StepStatus.FAILED, str(error))
+                # It has taken effect, so the model must not think that it failed.
+                return replace(result, tool_result=f"It returned: {preview(text, 5_000)}\n{error}")
+            return replace(result, concludes=True, output=output)
+        if tool.name in self.run.toolsets[self.ref.toolset].as_sources:
+            text = await store_as_source(
+                context, tool.name, self.step["tool_args"], self._storable(text)
+            )
+        return replace(result, tool_result=text)
+
+    async def _record_late(self, tool: Tool, call: asyncio.Task[str]) -> None:
+        """A call that could not be stopped at its timeout may still say what it did."""
+        await asyncio.wait([call])
+        with suppress(Superseded):
+            if not call.cancelled():
+                await self._complete(_result_of(tool, call))
+
+    async def _complete(self, result: ToolResult) -> Row:
+        reruns = 0 if self.step["started_by"] else self.claim.crashes
+        text = self._storable(result.tool_result)
+        result = replace(result, tool_result=text, tool_attempt=self._attempt + reruns)
+        row = await self.run.journal.query(sql.complete_step, step=self.ref.number, result=result)
+        self.claim.finished = True
+        return dict(row)
+
+    def _storable(self, result: str) -> str:
+        # Redacted before the last cut, which could otherwise leave half a key.
+        text = self.resources.settings.redact(clean(result[: 2 * LONGEST_KEPT]))
+        if len(encoded := text.encode()) <= LONGEST_KEPT:
+            return text
+        kept = encoded[: LONGEST_KEPT - 100].decode(errors="ignore")
+        return clip(kept, len(kept), length=len(result))
+
+
+def _result_of(tool: Tool, call: asyncio.Task[str]) -> ToolResult:
+    """Only a result or a `ToolError` says whether a call took effect."""
+    try:
+        return ToolResult(StepStatus.COMPLETED, call.result())
+    except RetryTool as error:
+        return ToolResult(StepStatus.FAILED, f"{error} It was tried {MOST_ATTEMPTS} times.")
+    except OutcomeUnknown as error:
+        cause = str(error)
+    except ToolError as error:
+        return ToolResult(StepStatus.FAILED, str(error))
+    except Exception as error:
+        log.warning("The tool %s raised an exception.", tool.name, exc_info=True)
+        cause = f"{type(error).__name__}: {error}".removesuffix(": ")
+    if tool.repeatable:
+        return ToolResult(StepStatus.FAILED, cause)
+    return ToolResult(StepStatus.INTERRUPTED, f"{cause.removesuffix('.')}.", uncertain=True)
+
+
+def _crashed(name: str) -> ToolResult:
+    cause = f"This call of {name} crashed the worker {MOST_CRASHES} times, so it is not made again."
+    log.error("%s", cause)
+    return ToolResult(StepStatus.FAILED, cause, crashed=True)
+
+
+def _try_again(why: str, seconds: float) -> ApplicationError:
+    return ApplicationError(why, type="TryAgain", next_retry_delay=timedelta(seconds=seconds))
+
+
+async def _ends_in_time(call: asyncio.Task[str], seconds: float, *, must_hear: bool) -> bool:
+    """Wait for a call, and cancel it if it is late or if the activity is cancelled.
+
+    With `must_hear`, a call that goes on all the same, as a thread does, is still waited for.
+    """
+    # Counted in short waits, so that time in which the event loop was blocked hardly counts.
+    slices = math.ceil(seconds / 0.25)
+    for _ in range(slices):
+        try:
+            await asyncio.wait([call], timeout=seconds / slices)
+        except asyncio.CancelledError:
+            call.cancel()
+            if not must_hear or activity.is_worker_shutdown():
+                raise
+        if call.cancelled():
+            raise asyncio.CancelledError
+        if call.done():
+            return True
+    call.cancel()
+    return False

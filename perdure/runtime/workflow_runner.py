@@ -1,0 +1,42 @@
+"""Temporal's workflow sandbox, made to say which executions its code cannot go on with."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from temporalio.bridge.proto.workflow_activation import RemoveFromCache, WorkflowActivation
+from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
+from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+
+class Stuck(NamedTuple):
+    run_id: str
+    execution: str
+    bug: str | None = None
+    """What the workflow code raised. None if it only departs from the history."""
+
+
+class ReportingRunner(SandboxedWorkflowRunner):
+    """Temporal retries such an execution for ever, and the SDK has no hook that tells of it."""
+
+    def __init__(self, report: Callable[[Stuck], None]) -> None:
+        """`report` is called in the threads that run workflows."""
+        super().__init__()
+        self._report = report
+
+    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
+        instance, ids = super().create_instance(det), (det.info.workflow_id, det.info.run_id)
+        activate = instance.activate
+
+        def watched(act: WorkflowActivation) -> WorkflowActivationCompletion:
+            if any(
+                job.remove_from_cache.reason == RemoveFromCache.NONDETERMINISM for job in act.jobs
+            ):
+                self._report(Stuck(*ids))
+            completion = activate(act)
+            if completion.HasField("failed"):
+                self._report(Stuck(*ids, bug=completion.failed.failure.message))
+            return completion
+
+        instance.activate = watched  # type: ignore[method-assign]
+        return instance

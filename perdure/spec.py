@@ -1,0 +1,73 @@
+"""A run's spec: its request, with what that resolved to when a worker first saw it."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from perdure.contracts import WEB_TOOLS, Kind, RunRequest, ToolInfo, WorkerProfile
+
+RESEARCH_TOOLS = ("search_documents", "web_search", "read_page", "code_execution")
+
+
+class ToolDefinition(BaseModel):
+    """What a worker that lacks a tool must know of it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    timeout: float | None = None
+
+
+class Resolved(BaseModel):
+    """The part of a spec that is stored apart from the request."""
+
+    has_model: bool = False
+    offered_tools: list[ToolDefinition] = []
+
+
+class Spec(RunRequest, Resolved):
+    """Unknown fields are ignored, so that older and newer workers can share a task queue."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    @classmethod
+    def load(cls, row: Mapping[str, Any]) -> Self:
+        return cls.model_validate(row["request"] | (row["spec"] or {}))
+
+    @model_validator(mode="after")
+    def _fits_a_payload(self) -> Self:
+        return self  # Only the request passes through Temporal.
+
+
+def resolve(
+    request: RunRequest, worker: WorkerProfile | None, before: Resolved | None = None
+) -> Resolved | None:
+    """A resume or a fork keeps the tools that it had `before`, even if this worker lacks them."""
+    if worker is None:
+        return before
+    available = {tool.name: tool for tool in worker.tools}
+    tools = {tool.name: tool for tool in before.offered_tools} if before else {}
+    for name in tools_on_offer(request, list(available)):
+        tools[name] = ToolDefinition.model_validate(available[name], from_attributes=True)
+    return Resolved(has_model=worker.has_model, offered_tools=list(tools.values()))
+
+
+def is_same_tool(tool: ToolInfo, approved: Mapping[str, Any]) -> bool:
+    """Whether a tool has the name, description and parameters under which a call was approved."""
+    return all(getattr(tool, field) == value for field, value in approved.items())
+
+
+def tools_on_offer(request: RunRequest, available: list[str]) -> list[str]:
+    names = request.tools
+    if names is None:
+        names = list(available if request.kind is Kind.AGENT else RESEARCH_TOOLS)
+        if not request.documents:
+            names.remove("search_documents")
+    if request.kind is Kind.AGENT:
+        names = [*names, "task_complete"]
+    return [
+        name
+        for name in dict.fromkeys(names)
+        if name in available and (request.uses_web or name not in WEB_TOOLS)
+    ]

@@ -1,0 +1,526 @@
+-- Today's views and functions. `schema.py` applies this file after the migrations, whenever it has
+-- changed. Running workers keep calling these, so add to a signature only under a new name.
+--
+-- Each change to a run is one function: one round trip, one transaction, and the run's row lock
+-- from its first write to its commit. So events commit in the order of their ids.
+
+
+-- Reading
+
+CREATE OR REPLACE VIEW run_summaries AS
+SELECT id, position, run_id, kind, goal, status, reason, waiting_until, created_at, completed_at,
+       model, final_answer, output, total_tokens, total_latency_ms, total_cost, error,
+       parent_run_id, rounds, step_count
+FROM runs;
+
+CREATE OR REPLACE VIEW open_runs AS
+SELECT run_id, position, task_queue, status, execution, executions, steps_to_wake, workflow_version,
+       opened_at < now() - interval '2 seconds' AS overdue  -- for a workflow to have opened it
+FROM runs WHERE completed_at IS NULL;
+
+CREATE OR REPLACE VIEW step_documents AS
+SELECT s.run, s.step_number, t.stage, s.status, s.tool_name, s.tool_args, s.tool_result,
+       CASE WHEN t.model IS NOT NULL THEN
+           concat_ws(E'\n', nullif(t.text, ''), t.calls -> (s.step_number - t.first_step))
+       END AS llm_response_raw,
+       CASE WHEN first THEN nullif(t.text, '') END AS text,
+       CASE WHEN first THEN t.tokens ELSE 0 END AS tokens_used,
+       t.tokens_estimated,
+       CASE WHEN first OR t.cost IS NULL THEN t.cost ELSE 0 END AS cost,
+       CASE WHEN first THEN t.model_ms ELSE 0 END + s.tool_ms AS latency_ms,
+       CASE WHEN first THEN t.model_ms ELSE 0 END AS model_ms,
+       s.tool_ms, s.decided_at AS timestamp, s.completed_at, s.turn, t.round, t.question, t.model,
+       t.attempt AS model_attempt, s.tool_attempt, s.approval, s.proposed_args, t.inherited,
+       ARRAY(
+           SELECT m.text FROM messages m
+           WHERE first AND m.run = s.run AND m.read_by = s.turn ORDER BY m.n
+       ) AS messages,
+       CASE WHEN s.status = 'waiting' THEN s.waiting_for END AS waiting_for,
+       CASE WHEN s.status = 'waiting' THEN s.waiting_reason END AS waiting_reason,
+       s.uncertain AND s.late_result IS NULL AS outcome_unknown, s.late_result
+FROM steps s
+-- OFFSET 0 keeps this a lookup by key, whatever stale statistics say about a young run.
+CROSS JOIN LATERAL (SELECT * FROM turns WHERE run = s.run AND key = s.turn OFFSET 0) t
+CROSS JOIN LATERAL (SELECT s.step_number = t.first_step AS first) f;
+
+-- A worker that was killed has lost its connections. One that froze has stopped reporting.
+CREATE OR REPLACE VIEW live_workers AS
+SELECT name, task_queue, profile, seen_at FROM workers
+WHERE seen_at > now() - interval '20 seconds' AND name IN (SELECT application_name FROM pg_stat_activity);
+
+-- The steps of a recorded turn, as far as a workflow cares; null if it is not recorded.
+CREATE OR REPLACE FUNCTION recorded_steps(_run uuid, _key text) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE _first integer; _count integer;
+BEGIN
+    SELECT first_step, steps INTO _first, _count FROM turns WHERE run = _run AND key = _key;
+    RETURN (
+        SELECT json_agg(s ORDER BY step_number) FROM (
+            SELECT step_number, status, tool_name, tool_args, concludes FROM steps
+            WHERE run = _run AND step_number >= _first AND step_number < _first + _count) s);
+END $$;
+
+-- The turns of a branch as a model sees them afterwards, each result cut to `_longest` characters.
+CREATE OR REPLACE FUNCTION past_turns(
+    _run uuid, _branch text, _first integer, _last integer, _longest integer
+) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(json_agg(e ORDER BY number), '[]') FROM (
+            SELECT t.number, t.model, t.text, t.calls, t.echo, t.prompt ->> 'header' AS header, (
+                SELECT json_agg(json_build_array(
+                    step_number, left(tool_result, _longest), length(tool_result),
+                    completed_at IS NOT NULL, concludes,
+                    CASE WHEN proposed_args IS NOT NULL THEN tool_args::text END
+                ) ORDER BY step_number)
+                FROM steps
+                WHERE run = _run AND step_number >= t.first_step AND step_number < t.first_step + t.steps
+            ) AS results
+            FROM turns t WHERE t.run = _run AND t.branch = _branch AND t.number BETWEEN _first AND _last) e);
+END $$;
+
+-- The number of the last turn of the main branch, or 0.
+CREATE OR REPLACE FUNCTION run_position(_run uuid) RETURNS integer
+LANGUAGE sql STABLE RETURN (SELECT coalesce(max(number), 0) FROM turns WHERE run = _run AND branch = 'main');
+
+-- What the model and people are told of a call that began, must not be repeated, and has no result.
+CREATE OR REPLACE FUNCTION unknown_outcome(_cause text) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN _cause || ' Its outcome is unknown: it may have run, so check before you '
+    'rely on either outcome. The same call again will need a person''s approval.';
+
+
+-- Events
+
+CREATE OR REPLACE FUNCTION emit(_run uuid, _kind text, _step integer, _data json) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE _id integer;
+BEGIN
+    UPDATE runs SET last_event_id = last_event_id + 1 WHERE id = _run RETURNING last_event_id INTO _id;
+    INSERT INTO events VALUES (_run, _id, _kind, _step, _data);
+    PERFORM pg_notify('perdure', _run::text);
+END $$;
+
+CREATE OR REPLACE FUNCTION emit_step(_run uuid, _step integer, _status text) RETURNS void
+LANGUAGE sql RETURN emit(_run, 'step', _step, json_build_object('status', _status));
+
+CREATE OR REPLACE FUNCTION emit_status(_run uuid) RETURNS void LANGUAGE sql AS $$
+    SELECT emit(id, 'status', NULL,
+        json_build_object('status', status, 'reason', reason, 'waiting_until', waiting_until))
+    FROM runs WHERE id = _run
+$$;
+
+CREATE OR REPLACE FUNCTION queue_webhook(_run uuid, _type text, _step integer) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO webhooks (run, task_queue, body)
+    SELECT r.id, r.task_queue, json_build_object(
+        'type', _type,
+        'timestamp', clock_timestamp(),
+        'data', (SELECT to_jsonb(s) - 'id' - 'position' FROM run_summaries s WHERE s.id = r.id)
+            || jsonb_build_object('step', (
+                SELECT to_jsonb(s) - 'run' FROM step_documents s
+                WHERE s.run = r.id AND s.step_number = _step)))
+    FROM runs r
+    WHERE r.id = _run AND EXISTS (
+        SELECT FROM workers w WHERE w.task_queue = r.task_queue AND (w.profile ->> 'webhook')::boolean);
+END $$;
+
+
+-- Runs
+
+-- Say what holds an open run up, if anything. A waiting step comes first.
+CREATE OR REPLACE FUNCTION set_run_reason(_run uuid, _reason text, _until timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _waiting text := (
+        SELECT waiting_reason FROM steps WHERE run = _run AND status = 'waiting'
+        ORDER BY step_number LIMIT 1);
+BEGIN
+    UPDATE runs SET
+        status = CASE WHEN _waiting IS NULL AND _until IS NULL THEN 'running' ELSE 'waiting' END,
+        reason = coalesce(_waiting, _reason),
+        waiting_until = _until
+    WHERE id = _run AND completed_at IS NULL
+        AND (reason, waiting_until) IS DISTINCT FROM (coalesce(_waiting, _reason), _until);
+    IF FOUND THEN PERFORM emit_status(_run); END IF;
+END $$;
+
+-- Stop the steps in flight, saying what is known of each. They keep no `completed_at`, so that a
+-- resume takes them up again and a result that comes late is recorded.
+CREATE OR REPLACE FUNCTION stop_calls(_run uuid) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE s record;
+BEGIN
+    UPDATE charges SET state = 'lost' WHERE run = _run AND state = 'reserved';
+    FOR s IN
+        WITH stopped AS (
+            UPDATE steps SET
+                status = CASE WHEN started_by IS NULL THEN 'cancelled' ELSE 'interrupted' END,
+                uncertain = started_by IS NOT NULL,
+                tool_result = CASE
+                    WHEN started_by IS NOT NULL THEN unknown_outcome('The run stopped during this call.')
+                    WHEN status = 'waiting' THEN 'Not run: the run stopped while this call was waiting.'
+                    ELSE 'The run stopped before this call gave a result. It changed nothing.' END
+            WHERE run = _run AND status IN ('running', 'waiting') RETURNING step_number, status)
+        SELECT * FROM stopped ORDER BY step_number
+    LOOP PERFORM emit_step(_run, s.step_number, s.status); END LOOP;
+END $$;
+
+-- End a run, unless it has ended.
+CREATE OR REPLACE FUNCTION close_run(
+    _run uuid, _status text, _reason text, _error text, _answer text, _output json, _citations json
+) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE runs SET
+        status = _status, reason = _reason, waiting_until = NULL, error = _error,
+        final_answer = _answer, output = _output, citations = coalesce(_citations, '[]'),
+        completed_at = clock_timestamp(), steps_to_wake = '{}'
+    WHERE id = _run AND completed_at IS NULL;
+    IF NOT FOUND THEN RETURN; END IF;
+    PERFORM stop_calls(_run);
+    DELETE FROM live_text WHERE run = _run;
+    PERFORM emit_status(_run);
+    PERFORM emit(_run, 'done', NULL, NULL);
+    PERFORM pg_notify('perdure', _run || ' ended');
+    PERFORM queue_webhook(_run, 'run.' || _status, NULL);
+END $$;
+
+-- Take back a run's ending, if it has one, and take up its stopped steps.
+CREATE OR REPLACE FUNCTION reopen_run(_run uuid) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE _step integer;
+BEGIN
+    UPDATE runs SET
+        status = 'running', reason = NULL, error = NULL, final_answer = NULL, output = NULL,
+        citations = '[]', completed_at = NULL, opened_at = now()
+    WHERE id = _run AND completed_at IS NOT NULL;
+    IF NOT FOUND THEN RETURN; END IF;
+    UPDATE calls SET attempts = 0, failures = 0, crashes = 0 WHERE run = _run;
+    DELETE FROM events WHERE run = _run AND kind = 'done';
+    PERFORM emit_status(_run);
+    FOR _step IN
+        WITH revived AS (
+            UPDATE steps SET status = 'running', tool_result = NULL, uncertain = false
+            WHERE run = _run AND completed_at IS NULL RETURNING step_number)
+        SELECT step_number FROM revived ORDER BY 1
+    LOOP PERFORM emit_step(_run, _step, 'running'); END LOOP;
+END $$;
+
+-- Hand a run to a Temporal execution. A person's reset is a resume, and our own restart is not.
+CREATE OR REPLACE FUNCTION set_execution(_run uuid, _execution text, _is_reset boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM reopen_run(id) FROM runs WHERE id = _run AND _is_reset AND NOT restarting;
+    UPDATE runs SET
+        execution = _execution, executions = array_remove(executions, _execution) || _execution,
+        restarting = false
+    WHERE id = _run;
+END $$;
+
+-- Give a run to a workflow that has just begun, if it is that workflow's to take.
+CREATE OR REPLACE FUNCTION claim_run(
+    _run_id text, _execution text, _first_execution text, _is_reset boolean, _version integer, _model text
+) RETURNS SETOF runs
+LANGUAGE plpgsql AS $$
+DECLARE r runs;
+BEGIN
+    SELECT * INTO r FROM runs WHERE run_id = _run_id FOR NO KEY UPDATE;
+    IF _execution <> ALL (r.executions) THEN
+        IF r.execution IS NULL AND r.completed_at IS NULL THEN  -- started, forked or resumed
+            UPDATE runs SET
+                model = coalesce(request ->> 'model', _model, model),
+                executions = array_remove(executions, _first_execution) || _first_execution
+            WHERE id = r.id;
+            PERFORM set_execution(r.id, _execution, false);
+        ELSIF _first_execution = ANY (r.executions) THEN  -- continued as new, or reset
+            PERFORM set_execution(r.id, _execution, _is_reset);
+        END IF;
+        UPDATE runs SET workflow_version = _version WHERE id = r.id AND execution = _execution;
+    END IF;
+    RETURN QUERY SELECT * FROM runs WHERE id = r.id;
+END $$;
+
+-- The run, if it is open and this execution has it. Otherwise an error, which stops stale workers.
+CREATE OR REPLACE FUNCTION current_run(_run uuid, _execution text) RETURNS runs
+LANGUAGE plpgsql AS $$
+DECLARE r runs;
+BEGIN
+    SELECT * INTO r FROM runs WHERE id = _run;
+    -- Only a reset brings an execution that knows the run's id without having opened it.
+    IF FOUND AND _execution <> ALL (r.executions) THEN
+        PERFORM set_execution(_run, _execution, true);
+        SELECT * INTO r FROM runs WHERE id = _run;
+    END IF;
+    IF r.execution IS DISTINCT FROM _execution OR r.completed_at IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'superseded';
+    END IF;
+    RETURN r;
+END $$;
+
+-- `current_run`, locked for writing.
+CREATE OR REPLACE FUNCTION lock_run(_run uuid, _execution text) RETURNS runs
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM runs WHERE id = _run FOR NO KEY UPDATE;
+    RETURN current_run(_run, _execution);
+END $$;
+
+-- A workflow's own ending. An answer does not end a run that a person has since written to.
+CREATE OR REPLACE FUNCTION finish_run(
+    _run uuid, _execution text, _position integer,
+    _status text, _reason text, _error text, _answer text, _output json, _citations json
+) RETURNS SETOF runs
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM runs WHERE id = _run FOR NO KEY UPDATE;
+    IF NOT EXISTS (
+        SELECT FROM runs WHERE id = _run AND execution = _execution AND completed_at IS NOT NULL
+    ) THEN
+        PERFORM current_run(_run, _execution);
+        IF _status = 'completed' AND (
+            run_position(_run) > _position
+            OR EXISTS (SELECT FROM messages WHERE run = _run AND read_by IS NULL)
+        ) THEN RETURN; END IF;
+        PERFORM close_run(_run, _status, _reason, _error, _answer, _output, _citations);
+    END IF;
+    RETURN QUERY SELECT * FROM runs WHERE id = _run;
+END $$;
+
+
+-- Calls and what they cost
+
+-- Take a call for a worker; null while another worker that is alive has it.
+CREATE OR REPLACE FUNCTION claim_call(_run uuid, _key text, _worker text) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE c calls;
+BEGIN
+    SET LOCAL synchronous_commit = off;  -- Losing a claim costs at most a call that may be repeated.
+    INSERT INTO calls (run, key, worker) VALUES (_run, _key, _worker) ON CONFLICT DO NOTHING RETURNING * INTO c;
+    IF FOUND THEN RETURN to_json(c); END IF;
+    SELECT * INTO c FROM calls WHERE run = _run AND key = _key FOR UPDATE;
+    IF NOT FOUND THEN RETURN NULL; END IF;
+    IF c.worker <> _worker THEN
+        IF EXISTS (SELECT FROM live_workers WHERE name = c.worker)
+            OR EXISTS (SELECT FROM workers WHERE name = c.worker AND seen_at > now() - interval '3 seconds')
+            -- Just after an outage of Postgres, every worker looks dead.
+            OR NOT EXISTS (
+                SELECT FROM workers WHERE name = _worker AND seen_at > now() - interval '2 seconds'
+                    AND reporting_since < now() - interval '3 seconds')
+        THEN RETURN NULL; END IF;
+        c.attempts := c.attempts + 1;
+        c.crashes := c.crashes + 1;
+    END IF;
+    UPDATE calls SET worker = _worker, attempts = c.attempts, crashes = c.crashes WHERE run = _run AND key = _key;
+    UPDATE charges SET state = 'lost' WHERE run = _run AND call = _key AND state = 'reserved';
+    RETURN to_json(c);
+END $$;
+
+-- What counts against a run's budgets, and the parts of that which are lost or in flight.
+CREATE OR REPLACE VIEW spending AS
+SELECT id, total_tokens + c.lost_tokens + c.reserved_tokens AS tokens,
+       coalesce(total_cost, 0) + c.lost_cost + c.reserved_cost AS cost, c.*
+FROM runs r, LATERAL (
+    SELECT count(*) FILTER (WHERE state = 'lost') AS lost_calls,
+           coalesce(sum(tokens) FILTER (WHERE state = 'lost'), 0)::bigint AS lost_tokens,
+           coalesce(sum(cost) FILTER (WHERE state = 'lost'), 0) AS lost_cost,
+           coalesce(sum(most_tokens) FILTER (WHERE state = 'reserved'), 0)::bigint AS reserved_tokens,
+           coalesce(sum(most_cost) FILTER (WHERE state = 'reserved'), 0) AS reserved_cost
+    FROM charges WHERE run = r.id) c;
+
+-- Reserve the most that a call can cost, if the run then stays within both limits.
+CREATE OR REPLACE FUNCTION reserve(
+    _run uuid, _execution text, _charge json, _token_limit double precision, _cost_limit double precision
+) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE c charges := json_populate_record(NULL::charges, _charge);
+BEGIN
+    PERFORM lock_run(_run, _execution);
+    INSERT INTO charges SELECT c.* FROM spending s
+    WHERE s.id = _run AND s.tokens + c.most_tokens <= _token_limit AND s.cost + c.most_cost <= _cost_limit
+    ON CONFLICT DO NOTHING;
+    RETURN EXISTS (SELECT FROM charges WHERE id = c.id);
+END $$;
+
+-- Record what a call that made no turn cost, in place of its reservation. It is billed only once.
+CREATE OR REPLACE FUNCTION settle_charge(
+    _run uuid, _id uuid, _model text, _state text, _tokens bigint, _cost double precision
+) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM runs WHERE id = _run FOR NO KEY UPDATE;
+    IF NOT FOUND OR EXISTS (SELECT FROM charges WHERE id = _id AND state = 'billed') THEN RETURN; END IF;
+    DELETE FROM charges WHERE id = _id;
+    IF _tokens = 0 THEN RETURN; END IF;
+    INSERT INTO charges (id, run, model, state, tokens, cost) VALUES (_id, _run, _model, _state, _tokens, _cost);
+    UPDATE runs SET total_tokens = total_tokens + _tokens, total_cost = total_cost + _cost
+    WHERE id = _run AND _state = 'billed';
+END $$;
+
+
+-- Turns and steps
+
+-- Write a turn and its steps. The first write of a key wins, and every attempt gets that record.
+-- An execution that was reset may still write, so that its call is not paid for twice.
+CREATE OR REPLACE FUNCTION record_turn(
+    _run uuid, _turn json, _steps json, _header json, _messages_read integer, _charge uuid,
+    _token_ratio double precision
+) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE r runs; s steps; t turns := json_populate_record(NULL::turns, _turn);
+BEGIN
+    SELECT * INTO r FROM runs WHERE id = _run AND completed_at IS NULL FOR NO KEY UPDATE;
+    IF NOT FOUND THEN RAISE object_not_in_prerequisite_state USING MESSAGE = 'superseded'; END IF;
+    t.run := _run;
+    t.first_step := r.step_count + 1;
+    t.steps := json_array_length(_steps);
+    t.inherited := false;
+    DELETE FROM calls WHERE run = _run AND key = t.key;
+    INSERT INTO turns SELECT t.* ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        UPDATE charges SET state = 'lost' WHERE id = _charge;
+        RETURN recorded_steps(_run, t.key);
+    END IF;
+
+    IF _header IS NOT NULL THEN
+        INSERT INTO prompt_headers VALUES (_run, t.prompt ->> 'header', _header) ON CONFLICT DO NOTHING;
+    END IF;
+    IF _messages_read > 0 THEN
+        UPDATE messages SET read_by = t.key, before_turn = t.number
+        WHERE run = _run AND n <= _messages_read AND read_by IS NULL;
+    END IF;
+    IF _charge IS NOT NULL THEN DELETE FROM charges WHERE id = _charge; END IF;
+    DELETE FROM live_text WHERE run = _run AND turn = t.key;
+    UPDATE runs SET
+        step_count = step_count + t.steps, rounds = greatest(rounds, t.round),
+        total_tokens = total_tokens + t.tokens, total_cost = total_cost + t.cost,
+        total_latency_ms = total_latency_ms + t.model_ms,
+        model = coalesce(model, t.model), token_ratio = coalesce(_token_ratio, token_ratio)
+    WHERE id = _run;
+    IF r.reason IS NOT NULL AND coalesce(r.waiting_until, now()) <= now() THEN
+        PERFORM set_run_reason(_run, NULL, NULL);
+    END IF;
+    FOR s IN SELECT * FROM json_populate_recordset(NULL::steps, _steps) LOOP
+        r.step_count := r.step_count + 1;
+        INSERT INTO steps (
+            run, step_number, turn, status, tool_name, tool_args, tool_result, concludes, output, completed_at)
+        VALUES (
+            _run, r.step_count, t.key, s.status, s.tool_name, s.tool_args, s.tool_result, s.concludes,
+            s.output, CASE WHEN s.status <> 'running' THEN clock_timestamp() END);
+        PERFORM emit_step(_run, r.step_count, s.status);
+    END LOOP;
+    RETURN recorded_steps(_run, t.key);
+END $$;
+
+-- A step as it is now, which may be later than the calling statement began.
+CREATE OR REPLACE FUNCTION read_step(_run uuid, _step integer) RETURNS steps
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT s FROM steps s WHERE run = _run AND step_number = _step);
+END $$;
+
+-- Mark a call as begun, unless another attempt has. Says whether the mark is this attempt's.
+CREATE OR REPLACE FUNCTION mark_step_started(
+    _run uuid, _execution text, _step integer, _attempt text, _key text
+) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM lock_run(_run, _execution);
+    UPDATE steps SET started_by = _attempt, idempotency_key = _key
+    WHERE run = _run AND step_number = _step AND status = 'running'
+        AND coalesce(started_by, _attempt) = _attempt;
+    RETURN FOUND;
+END $$;
+
+-- Write what came of a step, even if its run has ended. The first result wins, but one that
+-- settles an unknown outcome is kept beside it.
+CREATE OR REPLACE FUNCTION complete_step(_run uuid, _step integer, _result json) RETURNS steps
+LANGUAGE plpgsql AS $$
+DECLARE r runs; s steps; n steps := json_populate_record(NULL::steps, _result);
+BEGIN
+    SELECT * INTO r FROM runs WHERE id = _run FOR NO KEY UPDATE;
+    IF NOT FOUND THEN RAISE object_not_in_prerequisite_state USING MESSAGE = 'superseded'; END IF;
+    DELETE FROM calls WHERE run = _run AND key = 'step ' || _step;
+    UPDATE charges SET state = 'lost' WHERE run = _run AND call = 'step ' || _step AND state = 'reserved';
+    UPDATE steps SET
+        status = n.status, concludes = n.concludes, output = n.output, uncertain = n.uncertain,
+        tool_result = CASE WHEN n.uncertain THEN unknown_outcome(n.tool_result) ELSE n.tool_result END,
+        crashed = n.crashed, tool_ms = n.tool_ms, tool_attempt = n.tool_attempt,
+        completed_at = clock_timestamp()
+    WHERE run = _run AND step_number = _step AND completed_at IS NULL
+    RETURNING * INTO s;
+    IF FOUND THEN
+        UPDATE runs SET total_latency_ms = total_latency_ms + n.tool_ms WHERE id = _run;
+    ELSE
+        UPDATE steps SET late_result = n.tool_result
+        WHERE run = _run AND step_number = _step AND uncertain AND late_result IS NULL AND NOT n.uncertain
+        RETURNING * INTO s;
+        IF NOT FOUND THEN RETURN read_step(_run, _step); END IF;
+    END IF;
+    PERFORM emit_step(_run, _step, s.status);
+    IF r.completed_at IS NOT NULL THEN  -- `done` stays the last event.
+        DELETE FROM events WHERE run = _run AND kind = 'done';
+        PERFORM emit(_run, 'done', NULL, NULL);
+    END IF;
+    RETURN s;
+END $$;
+
+-- Have a step wait. One that waits for approval loses any approval that it had.
+CREATE OR REPLACE FUNCTION suspend_step(
+    _run uuid, _execution text, _step integer, _for text, _reason text, _key text, _tool json
+) RETURNS steps
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM lock_run(_run, _execution);
+    UPDATE steps SET
+        status = 'waiting', waiting_for = _for, waiting_reason = _reason,
+        idempotency_key = coalesce(_key, idempotency_key), approved_tool = coalesce(_tool, approved_tool),
+        approval = CASE WHEN _for <> 'approval' THEN approval END
+    WHERE run = _run AND step_number = _step AND status = 'running';
+    IF FOUND THEN
+        PERFORM emit(_run, 'step', _step,
+            json_build_object('status', 'waiting', 'waiting_for', _for, 'waiting_reason', _reason));
+        PERFORM set_run_reason(_run, NULL, NULL);
+        PERFORM queue_webhook(_run, 'run.approval_needed', _step) WHERE _for = 'approval';
+    END IF;
+    RETURN read_step(_run, _step);
+END $$;
+
+-- End a step's wait, with a person's decision if there is one. Says whether it waited for that.
+CREATE OR REPLACE FUNCTION wake_step(_run uuid, _step integer, _for text[], _approval json, _args json)
+RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM runs WHERE id = _run FOR NO KEY UPDATE;
+    UPDATE steps SET
+        status = 'running', approval = coalesce(_approval, approval), tool_args = coalesce(_args, tool_args),
+        proposed_args = coalesce(proposed_args, CASE WHEN _args::jsonb <> tool_args::jsonb THEN tool_args END)
+    WHERE run = _run AND step_number = _step AND status = 'waiting' AND waiting_for = ANY (_for);
+    IF NOT FOUND THEN RETURN false; END IF;
+    UPDATE runs SET steps_to_wake = steps_to_wake || _step WHERE id = _run;
+    PERFORM emit_step(_run, _step, 'running');
+    PERFORM set_run_reason(_run, NULL, NULL);
+    RETURN true;
+END $$;
+
+
+-- Sources
+
+-- Number a source, or find the number that it has.
+CREATE OR REPLACE FUNCTION add_source(
+    _run uuid, _step integer, _key text, _url text, _title text, _text text, _retrieved_at timestamptz
+) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE _n integer;
+BEGIN
+    PERFORM FROM runs WHERE id = _run FOR NO KEY UPDATE;
+    SELECT n INTO _n FROM sources WHERE run = _run AND key = _key;
+    IF NOT FOUND THEN
+        INSERT INTO sources
+        SELECT _run, coalesce(max(n), 0) + 1, _key, _url, _title, _text, _retrieved_at, _step
+        FROM sources WHERE run = _run
+        RETURNING n INTO _n;
+    END IF;
+    RETURN _n;
+END $$;
