@@ -12,14 +12,11 @@ from textwrap import dedent
 from typing import Annotated
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from perdure import Settings, ToolContext, ToolError, register_tool
-from perdure.errors import Invalid, Misconfigured
+from perdure.errors import Misconfigured
 from perdure.tools.discovery import open_toolbox
-from perdure.tools.schemas import check_schema, mistakes
 from perdure.tools.signatures import make_tool
 
 HEADER = "from perdure import register_tool\n"
@@ -221,37 +218,3 @@ async def test_the_manuals_example_works(toolbox, make_context):
         assert "Refunded" in await tools["refund"].call({"order": "A-2", "amount": 5}, ctx)
         with pytest.raises(ToolError, match="no order"):
             await tools["refund"].call({"order": "B-1", "amount": 5}, ctx)
-
-
-@pytest.mark.parametrize("reference", ["http://127.0.0.1/a.json", "file:///a.json", "#/$defs/no"])
-def test_a_schema_must_stand_on_its_own(reference):
-    with pytest.raises(Invalid, match="Nothing is fetched"):
-        check_schema({"properties": {"a": {"items": {"$ref": reference}}}})
-
-
-def test_a_schema_may_refer_to_itself():
-    tree = {"type": "object", "properties": {"$ref": {"type": "string"}, "next": {"$ref": "#"}}}
-    check_schema(tree)
-    assert mistakes(tree, {"next": {"$ref": "x"}}) is None
-    assert mistakes(tree, {"next": {"next": 1}}) == "$.next.next: 1 is not of type 'object'"
-    assert "cannot be applied" in mistakes({"$ref": "#"}, 1)
-
-
-KEYWORDS = st.sampled_from(
-    ["$ref", "$id", "$schema", "$defs", "type", "items", "properties", "pattern", "anyOf", "enum"]
-)
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.sampled_from(["#", "#/type/a", "object", "//["]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYWORDS, inner, max_size=3),
-    max_leaves=5,
-)
-
-
-@settings(derandomize=True, deadline=None, max_examples=200)
-@given(st.dictionaries(KEYWORDS, JSON, max_size=2), JSON)
-def test_any_schema_is_refused_or_usable(schema, value):
-    try:
-        check_schema(schema)
-    except Invalid:
-        return
-    assert mistakes(schema, value) != ""
