@@ -101,8 +101,8 @@ class _ToolCall:
 
     async def _same_call_before(self, tool: Tool, args: Arguments) -> Row | None:
         """An earlier call with these arguments that crashed workers, or whose outcome is unknown."""
-        earlier: Row
-        for earlier in self.step["unsettled"]:
+        unsettled: list[Row] = self.step["unsettled"]
+        for earlier in unsettled:
             with suppress(ToolError):
                 matters = earlier["crashed"] or not tool.repeatable
                 if matters and await tool.check(earlier["args"]) == args:

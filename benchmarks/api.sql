@@ -14,7 +14,7 @@ WITH made AS (
     RETURNING id, kind
 ), turned AS (
     INSERT INTO turns (
-        run, key, thread, number, stage, round, first_step, steps, model, text, calls, tokens,
+        run, key, branch, number, stage, round, first_step, steps, model, text, calls, tokens,
         tokens_estimated, cost, model_ms, attempt)
     SELECT id, n, 'main', n, CASE WHEN kind = 'agent' THEN 'act' ELSE 'research' END,
            CASE WHEN kind = 'research' THEN 1 + n % 2 END, n, 1, 'scripted', '', '[]', 1000, false,

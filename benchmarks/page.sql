@@ -5,9 +5,9 @@ WITH run AS (
     SELECT id, n, now() + n * interval '2 seconds' AS at FROM run, generate_series(3, $2) n
 ), turns AS (
     INSERT INTO turns (
-        run, key, thread, number, stage, first_step, steps, model, text, calls,
+        run, key, branch, number, stage, first_step, steps, model, text, calls,
         tokens, tokens_estimated, cost, model_ms, attempt)
-    SELECT run, 'main/' || n, thread, n, stage, n, 1, model, text, calls,
+    SELECT run, 'main/' || n, branch, n, stage, n, 1, model, text, calls,
            tokens, tokens_estimated, cost, 1000, 1
     FROM copies JOIN turns ON run = id AND first_step = 1
 )

@@ -20,7 +20,7 @@ from perdure.contracts import RunRequest
 from perdure.local.drill import script
 from perdure.local.drill.cluster import PATIENCE, Cluster, Victim, open_cluster
 from perdure.local.drill.world import Cue, World, open_world
-from perdure.runtime.activities import HEARTBEAT_EVERY
+from perdure.runtime.interceptor import HEARTBEAT_EVERY
 
 TARGET = 10
 Moment = Callable[[World, Cluster, RunRequest], Awaitable[Cue]]

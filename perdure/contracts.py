@@ -132,6 +132,7 @@ class RunRequest(Input):
     goal: Text
     """The task, or the topic to research."""
     kind: Kind = Kind.AGENT
+    """The workflow to run."""
     run_id: RunId | None = None
     """Also the workflow id. The same id and request again returns that run."""
     model: Name | None = None
@@ -199,6 +200,7 @@ class Changes(Input):
     """What a resume or a fork may change. A field left out stays; null lifts a budget."""
 
     model: Name | None = None
+    """Another model."""
     max_iter: Turns | None = None
     max_rounds: Rounds | None = None
     tool_timeout: Seconds | None = None

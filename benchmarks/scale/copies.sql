@@ -10,7 +10,7 @@ ORDER BY w.n;
 DO $$
 DECLARE part text;
 BEGIN
-    FOREACH part IN ARRAY ARRAY['briefs', 'turns', 'steps', 'events', 'sources', 'passages'] LOOP
+    FOREACH part IN ARRAY ARRAY['prompt_headers', 'turns', 'steps', 'events', 'sources', 'passages'] LOOP
         EXECUTE format(
             'INSERT INTO %1$I SELECT copy.* FROM wanted w JOIN runs r ON r.run_id = w.original
              JOIN %1$I t ON t.run = r.id, json_populate_record(t, json_build_object(''run'', w.id)) copy

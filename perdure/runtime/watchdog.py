@@ -35,17 +35,16 @@ async def watchdog(
     async def report() -> None:
         async with open_database(url, name=name, size=1) as database:
             while not stop.wait(_EVERY):  # This loop has nothing else to do.
-                if watcher.seconds_blocked() < _HUNG and not await database.rows(
-                    sql.report, name=name
-                ):
-                    await Workers(database, task_queue).publish(name, profile)
+                with suppress(Unavailable, asyncpg.PostgresError):
+                    is_hung = watcher.seconds_blocked() > _HUNG
+                    if not is_hung and not await database.rows(sql.report, name=name):
+                        await Workers(database, task_queue).publish(name, profile)
 
     def keep_reporting() -> None:
-        while True:
-            with suppress(Unavailable, asyncpg.PostgresError):
+        while not stop.is_set():
+            with suppress(Unavailable):
                 asyncio.run(report())
-            if stop.wait(_EVERY):
-                return
+            stop.wait(_EVERY)
 
     thread = threading.Thread(target=keep_reporting, name="perdure-watchdog", daemon=True)
     thread.start()

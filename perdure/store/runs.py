@@ -178,10 +178,8 @@ class Runs:
 
     async def pending_approvals(self, run: RunRecord) -> dict[int, dict[str, Any]]:
         """By step, the tool as it was when approval was asked for a call that has yet to run."""
-        return {
-            step: tool
-            for step, tool in await self._database.rows(sql.pending_approvals, run=run.id)
-        }
+        rows = await self._database.rows(sql.pending_approvals, run=run.id)
+        return {row["step_number"]: row["approved_tool"] for row in rows}
 
     async def tell(self, run_id: str, text: str) -> None:
         async with self._database.transaction() as session:

@@ -12,10 +12,6 @@ _STORE = files("perdure.store")
 _FUNCTIONS = "functions.sql"
 
 
-class OlderWorkerRunning(Unavailable):
-    """The database cannot be migrated until a worker of an earlier release has stopped."""
-
-
 async def migrate(pool: "asyncpg.Pool[Record]") -> None:
     migrations = sorted((_STORE / "migrations").iterdir(), key=lambda file: file.name)
     scripts = {file.name: file.read_text("utf-8") for file in migrations}
@@ -39,7 +35,7 @@ async def migrate(pool: "asyncpg.Pool[Record]") -> None:
             try:
                 await connection.execute(scripts[name])
             except asyncpg.ObjectInUseError as error:
-                raise OlderWorkerRunning(
+                raise Unavailable(
                     f"Cannot upgrade yet: {error}. Stop it. Its runs will go on with this release."
                 ) from None
             except asyncpg.PostgresError as error:

@@ -153,7 +153,7 @@ class Tool:
             ) from None
 
     async def needs_approval(self, args: Arguments) -> bool:
-        """Whether a call with these validated arguments waits for a person. If the rule cannot say, it does."""
+        """Whether these validated arguments need a person. If the rule cannot say, they do."""
         if not callable(self.approval):
             return bool(self.approval)
         try:

@@ -127,9 +127,9 @@ async def test_what_a_dying_client_leaves_half_done_is_finished(connect, model, 
     await client.profile()
     runs, queue = Runs(client.database), client.settings.task_queue
     model.script(call("pay", amount=99), DONE)
-    head = await runs.create(RunRequest(goal="Pay", run_id=queue, context=ledger.context), queue)
+    await runs.create(RunRequest(goal="Pay", run_id=queue, context=ledger.context), queue)
     await waiting(client, queue)
-    await runs.decide(await runs.head(head.run_id), 1, Approval(approved=True))
+    await runs.decide(await runs.record(queue), 1, Approval(approved=True))
     assert (await client.wait(queue)).status == "completed"
 
 

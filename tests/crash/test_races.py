@@ -6,10 +6,11 @@ from datetime import timedelta
 import pytest
 
 from perdure import worker as serving
-from perdure.activities import lifecycle
 from perdure.client import Client
 from perdure.errors import NotFound
 from perdure.runtime.temporal import Workflows
+from perdure.store.database import Database
+from perdure.store.journal import Journal, sql
 from perdure.testing import call, fail
 from tests.support import eventually
 
@@ -27,21 +28,21 @@ def slow_opening(monkeypatch):
     class Gate:
         reached, go, passed = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
-    async def held(resources, opening):
+    async def held(database, query, values):
         await Gate.go.wait()
         try:
-            return await open_run(resources, opening)
+            return await row(database, query, **values)
         finally:
             Gate.passed.set()
 
-    async def first_is_held(resources, opening):
-        if Gate.reached.is_set():
-            return await open_run(resources, opening)
+    async def first_is_held(database, query, **values):
+        if query is not sql.claim_run or Gate.reached.is_set():
+            return await row(database, query, **values)
         Gate.reached.set()
-        return await asyncio.shield(held(resources, opening))
+        return await asyncio.shield(held(database, query, values))
 
-    open_run = lifecycle.open_run
-    monkeypatch.setattr(lifecycle, "open_run", first_is_held)
+    row = Database.row
+    monkeypatch.setattr(Database, "row", first_is_held)
     yield Gate
     Gate.go.set()
 
@@ -101,13 +102,13 @@ async def test_a_run_deleted_as_it_opens_stays_deleted(client, slow_opening):
 async def test_a_script_that_exits_at_once_leaves_no_workflow_open(
     make_settings, connect, model, monkeypatch, ending
 ):
-    async def slow_to_report(resources, given):
-        outcome = await finish_run(resources, given)
+    async def slow_to_report(*given):
+        outcome = await finish(*given)
         await asyncio.sleep(0.3)
         return outcome
 
-    finish_run = lifecycle.finish_run
-    monkeypatch.setattr(lifecycle, "finish_run", slow_to_report)
+    finish = Journal.finish
+    monkeypatch.setattr(Journal, "finish", slow_to_report)
     model.script("Done" if ending == "completed" else [asyncio.Event()])
     async with Client(make_settings(), worker=True) as script:
         run_id = (await script.start("Work")).run_id

@@ -219,3 +219,31 @@ async def test_an_agent_without_a_model_is_refused(connect):
     client = await connect(openai_base_url=None)
     with pytest.raises(Invalid, match=r"OPENAI_API_KEY.*OPENAI_BASE_URL"):
         await client.start("Anything")
+
+
+@pytest.mark.parametrize(
+    ("schema", "wrong", "right"),
+    [
+        ({"type": "array"}, "According to [1], the primes are 2, 3 and 5", [2, 3, 5]),
+        ({"type": "string", "format": "date"}, done("next Tuesday"), "2030-01-01"),
+    ],
+)
+async def test_a_typed_answer_is_never_guessed(client, model, schema, wrong, right):
+    model.script(wrong, done(right))
+    assert (await client.run("Answer", output_schema=schema)).output == right
+
+
+async def test_a_long_output_reaches_the_workflows_result_whole(client, model):
+    items = [{"id": n, "name": f"item number {n}" * 2} for n in range(3_000)]
+    model.script(done(items))
+    run = await client.run("List", output_schema={"type": "array", "uniqueItems": True})
+    handle = (await client.workflows()).temporal.get_workflow_handle(run.run_id)
+    assert (await handle.result())["output"] == run.output == items
+
+
+async def test_a_reader_holds_only_a_little_of_a_large_run(client, model):
+    model.script([call("echo", text="x", times=300_000)] * 20, done())
+    run = await client.run("Much")
+    assert sum(len(e.data.tool_result or "") for e in await client.events(run.run_id)) < 1_000_000
+    ids = [event.id async for event in client.stream(run.run_id)]
+    assert ids == list(range(1, run.last_event_id + 1))

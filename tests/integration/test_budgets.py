@@ -1,11 +1,13 @@
 import asyncio
 import random
+import re
 from itertools import count
 from uuid import uuid4
 
 import pytest
 
 from perdure.errors import Invalid
+from perdure.store.database import Database
 from perdure.testing import HangUp, call
 from tests.support import researcher, stage_of, waiting
 
@@ -51,6 +53,7 @@ async def test_usage_never_passes_a_budget_and_there_is_always_an_answer(
         model.requests.clear()
         budget = size if unit == "max_tokens" else size * 2e-6
         limits = {unit: budget, "max_iter": 1_000, "max_rounds": 10}
+        limits["tools"] = ["echo"] if kind == "agent" else None
         run = await client.run("Tides", kind=kind, memory=False, **limits)
         used = billed(model.requests)[unit == "max_cost"]
         assert (run.status, bool(run.final_answer)) == ("over_budget", True), run.error
@@ -67,11 +70,12 @@ async def test_a_model_that_writes_without_end_is_capped(client, model):
     assert 0 < billed(model.requests)[0] <= 5_000
 
 
-async def test_an_attempt_that_is_lost_is_charged_its_reservation(client, model):
+async def test_calls_that_keep_breaking_off_spend_the_budget_and_the_stop_says_so(client, model):
     model.respond(lambda _: ["word " * 300, HangUp()])
     run = await client.run("Ramble", max_tokens=4_000)
     assert run.status == "over_budget"
-    assert sum(request.tokens + request.max_output for request in model.requests) <= 4_000
+    assert billed(model.requests)[0] <= 4_000
+    assert re.search(r"max_tokens of 4,000: [\d,]+ used, of which [\d,]+ .* lost", run.reason)
 
 
 async def test_a_budget_counts_resumes(client, model):
@@ -89,7 +93,7 @@ async def test_a_deadline_stops_a_tool_and_leaves_time_to_answer(client, model, 
     run = await client.run("Pay", deadline=8, context=ledger.context)
     assert (run.status, run.final_answer) == ("over_budget", "So far")
     assert "deadline" in run.reason
-    assert "may or may not" in model.requests[1].results[0]
+    assert "may have run" in model.requests[1].results[0]
     assert (await client.replay(run.run_id)).matches
 
 
@@ -135,7 +139,7 @@ async def test_a_closing_answer_does_not_stand_once_its_tool_has_returned(client
     run_id = (await client.start("Pay", deadline=4, max_iter=1, context=ledger.context)).run_id
     await waiting(client, run_id)
     await client.tell(run_id, "Be brief")
-    assert "may or may not" in (await client.wait(run_id)).final_answer
+    assert "Not run" in (await client.wait(run_id)).final_answer
     shown = (await client.prompt(run_id, 2)).messages
     assert [m.text for m in shown] == [m.text for m in model.requests[1].messages]
 
@@ -159,3 +163,47 @@ async def test_research_that_met_its_budget_goes_on_to_a_report(client, model, w
     assert [stage_of(request) for request in model.requests].count("plan") == 1
     notes = [step for step in run.steps if step.question and not step.tool_name]
     assert sorted(note.question for note in notes if note.round == 1) == ["fact", "tides", "topic"]
+
+
+@pytest.mark.parametrize("broken", [["Par", HangUp()], [HangUp()]])
+async def test_a_stream_that_breaks_off_does_not_spend_the_budget(client, model, broken):
+    model.script(broken, *[call("echo", text="lorem ipsum ", times=60)] * 3, "Done")
+    run = await client.run("Work", max_tokens=10_000, tools=["echo"])
+    assert (run.status, run.final_answer) == ("completed", "Done"), run.reason
+
+
+async def test_a_tools_own_model_calls_count(client, model):
+    def asking(request):
+        if request.tools:
+            return [call("ask", question="Ramble")] * 3
+        return "word " * 500 if request.text == "Ramble" else "The best so far."
+
+    model.respond(asking)
+    run = await client.run("Ask", max_tokens=6_000, tools=["ask"], max_iter=50)
+    assert (run.total_tokens, run.total_cost) == pytest.approx(billed(model.requests))
+    assert (run.status, run.total_tokens <= 6_000) == ("over_budget", True)
+    assert run.steps[0].tool_result.startswith("word")
+
+
+async def test_a_charge_that_is_sent_twice_counts_once(client, model, monkeypatch):
+    """A worker sends a query again when an outage has swallowed its answer."""
+
+    async def twice(self, query, **values):
+        if "tokens" in values:
+            await rows(self, query, **values)
+        return await rows(self, query, **values)
+
+    rows = Database.rows
+    monkeypatch.setattr(Database, "rows", twice)
+    model.script("word " * 9_000, "Brief")
+    run = await client.run("Ramble", max_tokens=50_000)
+    assert (model.count, run.total_tokens) == (2, billed(model.requests)[0])
+
+
+async def test_statistics_count_replies_that_were_billed_and_retried(connect, model):
+    client = await connect(model_prices={(name := uuid4().hex): (2, 10)})
+    model.script("word " * 9_000, "Brief")
+    run = await client.run("Ramble", max_tokens=50_000, model=name)
+    [spend] = [each for each in (await client.stats()).models if each.model == name]
+    assert (spend.calls, spend.tokens) == (2, run.total_tokens)
+    assert spend.cost == pytest.approx(run.total_cost)

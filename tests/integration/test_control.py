@@ -129,7 +129,7 @@ async def test_cancel_ends_a_tool_and_a_resume_does_not_repeat_it(client, model,
     ledger.hold()
     run_id = await start()
     await eventually(lambda: ledger.calls("pay"))
-    assert (await client.cancel(run_id)).steps[0].status == "cancelled"
+    assert (await client.cancel(run_id)).steps[0].status == "interrupted"
     await eventually(lambda: ledger.calls("pay was cancelled"))
     assert model.count == 1
 

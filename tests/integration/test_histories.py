@@ -1,6 +1,6 @@
-"""Histories that released code recorded must replay on this code, or runs in flight would break.
+"""Histories that this version of the workflows recorded must replay on this code.
 
-To add one, write a scenario and run `pytest tests/test_histories.py`: a missing file is recorded.
+After an intended change, raise `VERSION` and run this file: missing histories are recorded.
 """
 
 import asyncio
@@ -15,10 +15,11 @@ from temporalio.client import WorkflowHistory
 
 from perdure.runtime.replay import replay
 from perdure.testing import call, fail
-from perdure.workflows.agent import Agent
+from perdure.workflows.agent import AgentWorkflow
+from perdure.workflows.protocol import VERSION
 from tests.support import question_of, researcher, until
 
-HISTORIES = Path(__file__).parents[1] / "histories"
+HISTORIES = Path(__file__).parents[1] / "histories" / str(VERSION)
 
 
 async def agent_with_approval_and_summary(client, model):
@@ -75,8 +76,8 @@ SCENARIOS = [
 ]
 
 
-def stored(name):
-    return WorkflowHistory.from_json(name, (HISTORIES / f"{name}.json").read_text())
+def stored(name, folder=HISTORIES):
+    return WorkflowHistory.from_json(name, (folder / f"{name}.json").read_text())
 
 
 def without_this_machine(fields):
@@ -92,6 +93,7 @@ async def record(scenario, client, model):
     events = [event async for event in handle.fetch_history_events(wait_new_event=True)]
     text = WorkflowHistory(run.run_id, events).to_json()
     compact = json.dumps(json.loads(text, object_hook=without_this_machine), separators=(",", ":"))
+    HISTORIES.mkdir(exist_ok=True)
     (HISTORIES / f"{scenario.__name__}.json").write_text(compact + "\n")
 
 
@@ -101,17 +103,23 @@ async def test_a_recorded_history_replays(scenario, connect, model, web):
         web.page("tide", "The tide is 3 metres high.")
         await record(scenario, await connect(token_threshold=3_000), model)
     replayed = await replay([stored(scenario.__name__)])
-    assert replayed.matches, replayed.detail
+    assert (replayed.matches, replayed.older_code) == (True, False), replayed.detail
 
 
-async def test_replay_notices_a_workflow_that_has_changed(monkeypatch):
-    work = Agent.work
-
-    async def changed(self):
+@workflow.defn(name="agent", sandboxed=False)
+class ChangedAgent:
+    @workflow.run
+    async def run(self, request):
         await workflow.sleep(1)
-        return await work(self)
+        return await AgentWorkflow().run(request)
 
-    monkeypatch.setattr(Agent, "work", changed)
-    replayed = await replay([stored("agent_steered_past_its_answer")])
+
+async def test_replay_notices_a_workflow_that_has_changed():
+    replayed = await replay([stored("agent_steered_past_its_answer")], [ChangedAgent])
     assert not replayed.matches
     assert "ondeterminism" in replayed.detail
+
+
+async def test_a_history_of_an_earlier_version_is_no_departure():
+    replayed = await replay([stored("agent_steered_past_its_answer", HISTORIES.with_name("1"))])
+    assert (replayed.matches, replayed.older_code) == (True, True)

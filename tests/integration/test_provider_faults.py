@@ -135,13 +135,26 @@ async def test_summaries_keep_prompts_under_the_threshold_and_can_be_shown(conne
 
 
 @pytest.mark.parametrize("summary", [fail(400, "No"), "", call("echo", text="x")])
-async def test_history_is_trimmed_not_lost_when_no_summary_comes(connect, model, summary):
+async def test_with_no_summary_the_run_stops_whole_and_can_be_resumed(connect, model, summary):
     respond = busy(3)
     model.respond(lambda request: summary if is_summary(request) else respond(request))
+    client = await connect(token_threshold=5_000, model_attempts=2)
+    run = await client.run("Go", tools=["echo"])
+    assert (run.status, {step.stage for step in run.steps}) == ("failed", {"act"})
+
+    model.respond(respond)
+    await client.resume(run.run_id)
+
+    assert (await client.wait(run.run_id)).status == "completed"
+    assert "A summary." in model.requests[-1].messages[1].text
+
+
+async def test_a_summary_outlasts_faults_like_any_call(connect, model):
+    respond, faults = busy(3), [fail(503)] * 3 + [fail(429, headers={"retry-after-ms": "100"})]
+    model.respond(lambda r: faults.pop() if is_summary(r) and faults else respond(r))
     run = await (await connect(token_threshold=5_000)).run("Go", tools=["echo"])
-    assert run.status == "completed"
-    assert {step.status for step in run.steps if step.stage == "summarize"} == {"failed"}
-    assert "lorem ipsum" in model.requests[-1].messages[1].text
+    assert {step.status for step in run.steps} == {"completed"}
+    assert "A summary." in model.requests[-1].messages[1].text
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,14 @@ class Parcel(BaseModel):
     due: date
 
 
+async def checked_call(tool, args, ctx=None):
+    return await tool.call(await tool.check(args), ctx)
+
+
+async def waits(tool, args):
+    return await tool.needs_approval(await tool.check(args))
+
+
 def tool_of(function, **options):
     return make_tool(register_tool(**options)(function), "test")
 
@@ -71,7 +79,9 @@ async def test_a_signature_becomes_a_compact_schema_and_typed_arguments(make_con
     assert schema["properties"]["copy"]["description"] == "Labels."
     assert json.dumps(schema).count('"title":') == 1  # The parcel's own field.
     args = {"parcel": {"title": "Box", "due": "2030-01-02"}, "speed": "fast", "copy": "2"}
-    assert await tool.call(args, await make_context(context="c-7")) == '[2030,"FAST",2,"c-7"]'
+    assert (
+        await checked_call(tool, args, await make_context(context="c-7")) == '[2030,"FAST",2,"c-7"]'
+    )
 
 
 async def test_a_json_schema_tool_gets_its_arguments_and_context():
@@ -81,38 +91,41 @@ async def test_a_json_schema_tool_gets_its_arguments_and_context():
     tool = tool_of(pay, name="pay-out", description="Pay.", parameters=AMOUNT)
     assert await tool.call({"amount": 5}, "ctx") == "{'amount': 5} ctx"
     with pytest.raises(ToolError, match=r"pay-out: \$\.amount: 'five' is not of type 'number'"):
-        await tool.call({"amount": "five"}, "ctx")
+        await tool.check({"amount": "five"})
 
 
-def test_the_model_is_told_each_mistake():
+async def test_the_model_is_told_each_mistake():
     def search(query: str, limit: int = 3): ...
 
     with pytest.raises(ToolError, match=r"query: Field required.*limit: .*'many'.*page: .*no such"):
-        tool_of(search).check({"limit": "many", "page": 2})
+        await tool_of(search).check({"limit": "many", "page": 2})
 
 
-def test_an_approval_rule_sees_what_the_tool_will_and_fails_closed():
+async def test_an_approval_rule_sees_what_the_tool_will_and_fails_closed():
     def refund(amount: float = 80): ...
 
     def rule(args):
         return args["amount"] > 50
 
     for tool in (tool_of(refund, approval=rule), tool_of(refund, approval=rule, parameters=AMOUNT)):
-        assert not tool.needs_approval({"amount": 50})
-        assert all(map(tool.needs_approval, [{}, {"amount": "60"}, {"amount": "nan"}]))
-        assert replace(tool, approval=lambda args: args["typo"]).needs_approval({"amount": 1})
+        assert not await waits(tool, {"amount": 50})
+        assert await waits(tool, {})
+        assert await waits(replace(tool, approval=lambda args: args["typo"]), {"amount": 1})
+        with pytest.raises(ToolError):
+            await waits(tool, {"amount": "nan"})
+    assert await waits(tool_of(refund, approval=rule), {"amount": "60"})
 
 
-def test_nan_inside_a_model_cannot_slip_past_an_approval_rule():
+async def test_nan_inside_a_model_cannot_slip_past_an_approval_rule():
     class Refund(BaseModel):
         amount: float
 
     def refund(refunds: list[Refund], note: str = "", most: float = float("inf")): ...
 
     tool = tool_of(refund, approval=lambda args: args["refunds"][0].amount > 50)
-    assert not tool.needs_approval({"refunds": [{"amount": 5}], "note": "NaN"})
+    assert not await waits(tool, {"refunds": [{"amount": 5}], "note": "NaN"})
     with pytest.raises(ToolError, match="must be finite"):
-        tool.check({"refunds": [{"amount": "NaN"}]})
+        await tool.check({"refunds": [{"amount": "NaN"}]})
 
 
 @pytest.mark.parametrize(
@@ -143,7 +156,7 @@ async def test_whatever_a_tool_raises_is_an_ordinary_error(error):
 
 async def test_hundreds_of_hung_calls_stall_nothing():
     release = threading.Event()
-    hung = tool_of(lambda: release.wait(), name="hang")
+    hung = tool_of(lambda: release.wait(), name="hang", repeatable=True)
     calls = [asyncio.create_task(hung.call({}, None)) for _ in range(300)]
     await asyncio.sleep(0)
     try:
@@ -214,7 +227,7 @@ async def test_the_manuals_example_works(toolbox, make_context):
     ctx = await make_context(context={"customer": "ada"})
     async with toolbox(orders=example) as tools:
         assert await tools["list_orders"].call({}, ctx) == '{"A-1":120.0,"A-2":35.5}'
-        assert tools["refund"].needs_approval({"order": "A-1", "amount": 60})
+        assert await waits(tools["refund"], {"order": "A-1", "amount": 60})
         assert "Refunded" in await tools["refund"].call({"order": "A-2", "amount": 5}, ctx)
         with pytest.raises(ToolError, match="no order"):
             await tools["refund"].call({"order": "B-1", "amount": 5}, ctx)

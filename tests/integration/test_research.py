@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from perdure.activities.research.planning import questions_in
+from perdure.activities.research.questions import questions_in
 from perdure.citations.prose import renumber
 from perdure.testing import call, fail
 from tests.support import question_of, researcher, stage_of, waiting

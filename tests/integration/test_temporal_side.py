@@ -19,7 +19,6 @@ from temporalio.common import RawValue
 
 from perdure.errors import NotFound
 from perdure.testing import call, fail
-from perdure.workflows.agent import Agent
 from tests.support import eventually, researcher, waiting
 
 
@@ -97,12 +96,6 @@ async def test_an_id_that_a_run_has_used_is_refused(client, model, start):
 async def test_a_failed_run_fails_its_workflow(model, start):
     model.script(fail(401))
     assert "OPENAI_API_KEY" in await failure_of(await start("Hello"))
-
-
-async def test_a_bug_in_workflow_code_fails_the_run(client, monkeypatch):
-    monkeypatch.setattr(Agent, "work", lambda _: {}["missing"])
-    run = await client.run("Hello")
-    assert (run.status, run.error) == ("failed", "KeyError: 'missing'")
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 """The tools of the workflow tests. Each call is logged to the file that `context` names."""
 
 import asyncio
+import builtins
 import json
+import os
+import signal
 import time
 from pathlib import Path
 
-from perdure import RetryTool, ToolContext, register_tool
+from perdure import RetryTool, ToolContext, ToolError, register_tool
 
 
 def _log(ctx, tool, **args):
@@ -47,6 +50,43 @@ async def pay(ctx: ToolContext, amount: float) -> str:
         _log(ctx, "pay was cancelled")
         raise
     return f"Paid {amount:g}"
+
+
+@register_tool
+def pay_blocking(ctx: ToolContext, amount: float) -> str:
+    """Pay, in a thread."""
+    _log(ctx, "pay", amount=amount)
+    while Path(ctx.context["log"]).with_suffix(".hold").exists():
+        time.sleep(0.02)
+    return f"Paid {amount:g}"
+
+
+@register_tool
+async def pay_and_drop(ctx: ToolContext, amount: float, error: str = "ConnectionResetError") -> str:
+    """Pay, and the first time raise an error before the bank's answer comes."""
+    if _log(ctx, "pay", amount=amount) == 1:
+        raise ToolError("Declined.") if error == "ToolError" else getattr(builtins, error)()
+    return f"Paid {amount:g}"
+
+
+@register_tool(repeatable=True)
+async def hog(seconds: float) -> str:
+    """Block the event loop."""
+    time.sleep(seconds)  # noqa: ASYNC251
+    return "Awake"
+
+
+@register_tool(repeatable=True)
+def segfault(ctx: ToolContext) -> str:
+    """Take the worker down."""
+    _log(ctx, "segfault")
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+
+@register_tool(repeatable=True)
+async def ask(ctx: ToolContext, question: str) -> str:
+    """Ask the model."""
+    return await ctx.model.ask(question)
 
 
 @register_tool
