@@ -1,13 +1,13 @@
 """The HTTP API: its routes translate to calls of one `Client`."""
 
+import asyncio
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.routing import APIRoute
 from starlette.types import ASGIApp
 
 from perdure import __version__
-from perdure.api import documents, events, monitoring, page, reference, runs, service
+from perdure.api import documents, events, monitoring, page, runs, service
 from perdure.api.guard import Guard, Token
 from perdure.api.problems import HANDLERS, documented
 from perdure.client import Client
@@ -22,15 +22,17 @@ Every error is `{"detail": "What failed, and what to do next."}`.
 """
 
 
-class _Guarded(FastAPI):
-    def __init__(self, client: Client, any_host: bool, worker: WorkerMetrics | None) -> None:
+class MonitoringApp(FastAPI):
+    """`/metrics` and `/healthz` behind the guard: all that a worker with no API serves."""
+
+    def __init__(self, client: Client, *, any_host: bool, worker: WorkerMetrics | None) -> None:
         super().__init__(
             title="Perdure",
             version=__version__,
             description=_DESCRIPTION,
             exception_handlers=HANDLERS,
-            generate_unique_id_function=_operation_id,
-            docs_url=None,  # FastAPI's own pages load their scripts from other hosts.
+            generate_unique_id_function=lambda route: route.name,
+            docs_url=None,  # FastAPI's own pages use other hosts and inline scripts.
             redoc_url=None,
         )
         secret = client.settings.api_token
@@ -67,20 +69,11 @@ def create_app(
         any_host: Answer to any Host, as a server beyond loopback must. It takes a token.
         worker: The metrics of a worker in this process, to serve beside ours.
     """
-    app = _Guarded(client, any_host, worker)
-    app.state.streams = events.Streams(app.state.metrics.open_streams)
+    app = MonitoringApp(client, any_host=any_host, worker=worker)
+    app.state.stopping = asyncio.Event()
     for router in (runs.router, events.router, documents.router, service.router):
         app.include_router(router, responses=documented(401, 403, 422, 503))
-    app.include_router(reference.router)
     app.include_router(page.router)
+    app.mount("/static/swagger", page.swagger)
     app.mount("/static", page.static)
     return app
-
-
-def create_metrics_app(client: Client, *, any_host: bool, worker: WorkerMetrics) -> FastAPI:
-    """Only `/metrics` and `/healthz`, for a worker with no API."""
-    return _Guarded(client, any_host, worker)
-
-
-def _operation_id(route: APIRoute) -> str:
-    return route.name

@@ -6,9 +6,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Header, Query, Response
 from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
-from prometheus_client import Gauge
 from starlette.types import Receive, Scope, Send
 
 from perdure.api.problems import documented
@@ -29,15 +28,6 @@ class Events(Output):
     events: list[Event]
 
 
-class Streams:
-    """The open streams of one app."""
-
-    def __init__(self, gauge: Gauge) -> None:
-        self.gauge = gauge
-        self.closing = asyncio.Event()
-        """Set it to end them all. Their clients reconnect, and lose nothing."""
-
-
 @router.get(
     "/stream",
     response_class=Response,
@@ -48,7 +38,6 @@ class Streams:
 )
 async def stream_events(
     client: Perdure,
-    request: Request,
     run_id: str,
     after: After = 0,
     last_event_id: Annotated[int | None, Header(ge=0, description="Wins over `after`.")] = None,
@@ -61,7 +50,7 @@ async def stream_events(
     after = after if last_event_id is None else last_event_id
     if run.status.final and after >= run.last_event_id:
         return Response(status_code=204)  # The one way to make an EventSource give up.
-    return _EventStream(client.stream(run_id, after=after), request.app.state.streams)
+    return _EventStream(client.stream(run_id, after=after))
 
 
 @router.get("/events")
@@ -71,21 +60,21 @@ async def list_events(client: Perdure, run_id: str, after: After = 0) -> Events:
 
 
 class _EventStream(Response):
-    """FastAPI's own encodes each event for each reader, and holds a stopping server up."""
+    """Unlike FastAPI's own stream, it encodes an event once, and ends when the server stops."""
 
     media_type = "text/event-stream"
 
-    def __init__(self, events: AsyncGenerator[Event, None], streams: Streams) -> None:
+    def __init__(self, events: AsyncGenerator[Event, None]) -> None:
         self.status_code, self.background = 200, None
         self.init_headers({"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"})
-        self._events, self._streams = events, streams
+        self._events = events
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def write(body: bytes) -> None:
             await send({"type": "http.response.body", "body": body, "more_body": True})
 
         async def relay() -> None:
-            # Such as a deleted run. The client learns of it when it reconnects.
+            # An error, such as a deleted run, is reported when the client reconnects.
             with suppress(PerdureError):
                 async with aclosing(self._events) as events:
                     async for event in events:
@@ -96,15 +85,16 @@ class _EventStream(Response):
                 await asyncio.sleep(KEEP_ALIVE)
                 await write(KEEPALIVE_COMMENT)
 
-        async def hang_up() -> None:
+        async def disconnected() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
 
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         await write(_OPENING)
-        with self._streams.gauge.track_inprogress():
+        state = scope["app"].state
+        with state.metrics.open_streams.track_inprogress():
             async with asyncio.TaskGroup() as group:
-                parts = relay(), keep_alive(), hang_up(), self._streams.closing.wait()
+                parts = relay(), keep_alive(), disconnected(), state.stopping.wait()
                 tasks = [group.create_task(part) for part in parts]
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 for task in tasks:

@@ -18,7 +18,7 @@ SESSION_SECONDS = 30 * 86_400
 _COOKIE = "perdure_session"
 
 # These hold no data. All else needs the token, so a new route is guarded unless it is named here.
-_OPEN = re.compile(r"/|/stats|/healthz|/docs|/docs\.css|/openapi\.json|/(runs|static)/.*")
+_OPEN = re.compile(r"/|/stats|/healthz|/docs|/openapi\.json|/(runs|static)/.*")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::[0-9]+)?")
 _HEADERS = {
     "Content-Security-Policy": (
@@ -36,7 +36,7 @@ _HEADERS = {
 
 
 def is_loopback(host: str) -> bool:
-    """Judged by the name alone: what DNS says of it today is for its owner to change."""
+    """Judged without DNS, since a name's owner can point it anywhere at any time."""
     try:
         return ip_address(host).is_loopback
     except ValueError:

@@ -1,4 +1,4 @@
-"""Serving the web page. Its files hold no data: it reads the API as any client does."""
+"""The web page and the API reference. Their files hold no data: they read it from the API."""
 
 from pathlib import Path
 
@@ -21,6 +21,7 @@ class _Revalidated(StaticFiles):
 
 router = APIRouter(include_in_schema=False)
 static = _Revalidated(directory=_STATIC)
+swagger = _Revalidated(packages=[("fastapi_offline", "static")])
 
 
 @router.get("/")
@@ -28,3 +29,8 @@ static = _Revalidated(directory=_STATIC)
 @router.get("/runs/{run_id:path}")
 async def page() -> FileResponse:
     return FileResponse(_STATIC / "index.html")
+
+
+@router.get("/docs")
+async def reference() -> FileResponse:
+    return FileResponse(_STATIC / "docs.html")

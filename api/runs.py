@@ -24,6 +24,7 @@ from perdure.contracts import (
     Step,
 )
 from perdure.export import FILE_TYPES, POLICY, Format, answer_html, filename
+from perdure.limits import raised_limits
 from perdure.messages.conversation import ToolCall, ToolSpec
 
 router = APIRouter(prefix="/api/runs", route_class=JsonRoute)
@@ -150,6 +151,12 @@ async def export_a_run(client: Perdure, run_id: str, format: Format = "markdown"
 async def cancel_a_run(client: Perdure, run_id: str) -> Run:
     """Stops its calls in flight. Its steps are kept, and it can be resumed."""
     return await client.cancel(run_id)
+
+
+@router.get("/{run_id}/resume", **_READ)
+async def suggest_a_resume(client: Perdure, run_id: str) -> dict[str, int | float]:
+    """A body for a resume: each limit that may have stopped the run, doubled."""
+    return raised_limits(await client.get(run_id, steps=False))
 
 
 @router.post("/{run_id}/resume", status_code=202, **_CHANGE)

@@ -2,20 +2,20 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 
 import uvicorn
 from starlette.types import ASGIApp
 
-from perdure.api.app import create_app, create_metrics_app
+from perdure.api.app import MonitoringApp, create_app
 from perdure.api.guard import is_loopback
 from perdure.client import Client
 from perdure.errors import Misconfigured
 from perdure.runtime.metrics import WorkerMetrics
 from perdure.settings import Settings
 
-_GRACE = 5  # Seconds for the requests in flight at a stop.
+_GRACE_SECONDS = 5  # For the requests in flight at a stop.
 
 
 def check_address(settings: Settings, host: str, port: int) -> None:
@@ -23,22 +23,17 @@ def check_address(settings: Settings, host: str, port: int) -> None:
     _bind(settings, host, port).close()
 
 
+@asynccontextmanager
 async def serve_api(
-    client: Client,
-    host: str,
-    port: int,
-    stop: asyncio.Event,
-    on_ready: Callable[[], object] = lambda: None,
-    worker: WorkerMetrics | None = None,
-) -> None:
-    """Serve until `stop` is set. `on_ready` is called once requests are answered."""
+    client: Client, host: str, port: int, worker: WorkerMetrics | None = None
+) -> AsyncIterator[None]:
+    """Serve the API and the page in this block."""
     app = create_app(client, any_host=not is_loopback(host), worker=worker)
     async with _serving(app, _bind(client.settings, host, port)):
         try:
-            on_ready()
-            await stop.wait()
+            yield
         finally:
-            app.state.streams.closing.set()
+            app.state.stopping.set()  # Ends the open streams, whose clients reconnect.
 
 
 @asynccontextmanager
@@ -46,7 +41,7 @@ async def serve_metrics(client: Client, port: int, worker: WorkerMetrics) -> Asy
     """Serve a lone worker's `/metrics` in this block: on loopback, unless a token guards it."""
     guarded = client.settings.api_token is not None
     host = "0.0.0.0" if guarded else "127.0.0.1"
-    app = create_metrics_app(client, any_host=guarded, worker=worker)
+    app = MonitoringApp(client, any_host=guarded, worker=worker)
     async with _serving(app, _bind(client.settings, host, port, "PERDURE_METRICS_PORT")):
         yield
 
@@ -75,7 +70,7 @@ class _Server(uvicorn.Server):
         self.ready = asyncio.Event()
 
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()  # They are the command's, which has more than this to stop.
+        return nullcontext()  # The command handles signals, since it also stops the worker.
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -93,7 +88,7 @@ async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]
             access_log=False,
             server_header=False,
             timeout_keep_alive=75,  # Longer than clients and proxies keep an idle connection.
-            timeout_graceful_shutdown=_GRACE,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
         )
     )
     with listener:

@@ -11,6 +11,7 @@ from perdure.api.routing import Perdure
 from perdure.contracts import Output, ToolInfo
 from perdure.documents.readers import SUFFIXES
 from perdure.errors import Unavailable
+from perdure.limits import LIMITS, Limit
 from perdure.store.stats import MAX_DAYS, Stats
 
 router = APIRouter(tags=["Service"])
@@ -30,6 +31,8 @@ class Info(Output):
     """Append a run's id to open it in Temporal's web UI."""
     suffixes: list[str]
     """Of the files that can be uploaded."""
+    limits: dict[str, Limit]
+    """The default and the range of each of a request's limits."""
 
 
 class Health(Output):
@@ -48,6 +51,7 @@ async def describe_the_service(client: Perdure) -> Info:
         model_problem=worker.model_problem if worker else None,
         temporal_url=client.temporal_url(""),
         suffixes=sorted(SUFFIXES),
+        limits=LIMITS,
     )
 
 

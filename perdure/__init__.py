@@ -1,8 +1,7 @@
 """Perdure: AI agents that finish."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+# This file imports nothing at the top: until it has run, the command cannot handle Ctrl-C.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from perdure.client import Client
     from perdure.contracts import Outcome, Run, RunRequest, Status, Step
@@ -38,7 +37,9 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"perdure.{module}"), name)

@@ -1,8 +1,7 @@
 """The real API server on a loopback port, for tests."""
 
-import asyncio
 import json
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx2
 
@@ -13,19 +12,16 @@ from perdure.local.ports import free_port
 @asynccontextmanager
 async def serving(client, port=None, **options):
     """An HTTP client of an API that is served while in this block."""
-    port, stop, ready = port or free_port(), asyncio.Event(), asyncio.Event()
-    limits = httpx2.Limits(max_connections=None)
+    port, limits = port or free_port(), httpx2.Limits(max_connections=None)
     async with (
         httpx2.AsyncClient(
             base_url=f"http://127.0.0.1:{port}", timeout=60, limits=limits, trust_env=False
         ) as http,
-        asyncio.TaskGroup() as group,
+        AsyncExitStack() as server,
     ):
-        group.create_task(serve_api(client, "127.0.0.1", port, stop, ready.set, **options))
-        await ready.wait()
-        http.stop = stop.set
+        await server.enter_async_context(serve_api(client, "127.0.0.1", port, **options))
+        http.stop = server.aclose
         yield http
-        stop.set()
 
 
 async def events_of(response):

@@ -1,56 +1,20 @@
 """The `perdure` command: a thin layer over `Client`.
 
-Modules that declare commands import little more than typer at the top, so that `--help` and shell
-completion stay quick. Each command imports what it needs when it runs.
+So that `--help` is quick, the modules that `app` imports leave asyncio, pydantic and rich to be
+imported by the functions that need them.
 """
 
-import sys
-from typing import Annotated
-
-import typer
-
-from perdure import __version__
-from perdure.cli import controlling, documents, drill, reading, replaying, serving, starting, upkeep
-from perdure.cli.command import Exit, examples
-from perdure.cli.output import say
-from perdure.errors import PerdureError
-
-app = typer.Typer(
-    help="AI agents that finish. Every run outlives crashes, deploys and rate limits.",
-    epilog=examples(
-        'perdure research "How are citations checked?" --docs ./docs',
-        'perdure run "What is the cheapest book in stock?"',
-        "perdure up",
-    ),
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-for family in (starting, reading, controlling, replaying, serving, drill, upkeep):
-    app.add_typer(family.app)
-app.add_typer(documents.app, name="documents")
+import os
 
 
 def main() -> None:
     try:
-        app(prog_name="perdure")
-    except PerdureError as error:
-        say(f"Error: {error}", style="red")
-        sys.exit(Exit.REFUSED)
+        import signal
 
+        # Nothing has started yet, so there is nothing to stop. `signals.run_command` takes over.
+        signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+    except KeyboardInterrupt:
+        os._exit(130)
+    from perdure.cli.app import run_app
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"perdure {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
-    ] = False,
-) -> None:
-    pass
+    run_app()

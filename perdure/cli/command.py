@@ -1,13 +1,13 @@
-"""What turns an async function into a command, and what its exit code means."""
+"""Declaring a command: its examples, its exit codes, and the parameters that several share."""
 
 from collections.abc import Callable, Coroutine
 from enum import IntEnum
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-Params = ParamSpec("Params")
+Function = TypeVar("Function", bound=Callable[..., Coroutine[Any, Any, int | None]])
 
 
 class Exit(IntEnum):
@@ -17,20 +17,18 @@ class Exit(IntEnum):
     PARTIAL = 3
 
 
-def command(
-    app: typer.Typer, *lines: str, name: str | None = None, **options: Any
-) -> Callable[[Callable[Params, Coroutine[Any, Any, int | None]]], Callable[Params, None]]:
+def command(app: typer.Typer, *lines: str, **options: Any) -> Callable[[Function], Function]:
     """Add an async function to `app`. The lines are its examples; it returns its exit code."""
 
-    def add(function: Callable[Params, Coroutine[Any, Any, int | None]]) -> Callable[Params, None]:
-        @app.command(name, epilog=examples(*lines), **options)
+    def add(function: Function) -> Function:
+        @app.command(epilog=examples(*lines), **options)
         @wraps(function)
-        def invoke(*args: Params.args, **kwargs: Params.kwargs) -> None:
-            from perdure.cli.process import execute
+        def invoke(**params: Any) -> None:
+            from perdure.cli.signals import run_command
 
-            raise typer.Exit(execute(function(*args, **kwargs)))
+            raise typer.Exit(run_command(function(**params)) or Exit.OK)
 
-        return invoke
+        return function
 
     return add
 
@@ -38,3 +36,17 @@ def command(
 def examples(*lines: str) -> str:
     # "\b" keeps the paragraph from being wrapped again.
     return "\n".join(["\b", "Examples:", *(f"  {line}" for line in lines)])
+
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help)
+
+
+def option(metavar: str, help: str, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, **limits)
+
+
+RunId = Annotated[str, argument("ID", "The run's id.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Limit = Annotated[int, option("N", "How many.")]
+Cursor = Annotated[str | None, option("TEXT", "Go on from an earlier page.")]

@@ -1,64 +1,56 @@
-"""The arguments and flags that several commands share, and how their values are read."""
+"""Flags generated from a request's fields, so that names, help and defaults have one source."""
 
 import json
 import sys
-from collections.abc import Mapping
+from functools import cache
+from inspect import Parameter, Signature
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Literal
+from typing import Annotated, Any, BinaryIO
 
 import typer
+from typer.core import TyperCommand
 
+from perdure.cli.command import option
 from perdure.errors import Invalid
 
-_LISTS = ("tools", "approve", "documents", "include_domains", "exclude_domains")
-_JSON = ("context", "output_schema", "tool_args")
-_LIFTABLE = ("tool_timeout", "max_tokens", "max_cost", "deadline")
+JSON = "JSON|@FILE"
+_METAVARS_BY_TYPE = {"string": "TEXT", "integer": "N", "number": "SECONDS", "array": "NAMES"}
+_METAVARS_BY_NAME = {
+    "at": "STEP",
+    "documents": "IDS",
+    "exclude_domains": "DOMAINS",
+    "include_domains": "DOMAINS",
+    "kind": "agent|research",
+    "max_cost": "DOLLARS",
+    "model": "NAME",
+    "run_id": "ID",
+}
 
 
-def option(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+def flags_from(contract: str) -> type[TyperCommand]:
+    """A command class with a flag for each field of this model in `perdure.contracts`.
+
+    The command reads their values with `given_fields`.
+    """
+
+    class Command(TyperCommand):
+        def get_params(self, ctx: Any) -> list[Any]:
+            return [*_flags(contract), *super().get_params(ctx)]
+
+        def invoke(self, ctx: Any) -> Any:
+            ctx.obj = {flag: ctx.params.pop(flag.name) for flag in _flags(contract)}
+            return super().invoke(ctx)
+
+    return Command
 
 
-def text_or_stdin(context: typer.Context, value: str) -> str:
-    """A callback, so that Ctrl-C ends the wait for input as it would for any program."""
-    if value != "-" or context.resilient_parsing:
-        return value
-    return _read(sys.stdin.buffer, "stdin").strip()
+def given_fields(ctx: typer.Context) -> dict[str, Any]:
+    """The generated flags that were given, as fields for the contract to validate."""
+    given = {flag: value for flag, value in ctx.obj.items() if value not in (None, (), [])}
+    return {flag.name: _value(flag, value) for flag, value in given.items()}
 
 
-KindName = Literal["agent", "research"]
-RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Detach = Annotated[
-    bool, typer.Option("--detach", help="Print the run's id and leave it to `perdure up`.")
-]
-NewId = Annotated[
-    str | None, option("ID", "The new run's id. The same id and request again returns that run.")
-]
-Model = Annotated[str | None, option("NAME", "The model, in place of PERDURE_MODEL.")]
-MaxIter = Annotated[int | None, option("N", "The most turns an agent takes. A new run has 10.")]
-MaxRounds = Annotated[int | None, option("N", "The most rounds of research. A new run has 3.")]
-ToolTimeout = Annotated[str | None, option("SECONDS", "For tools that declare no timeout.")]
-MaxTokens = Annotated[str | None, option("N", "Tokens for the whole run, or `none`.")]
-MaxCost = Annotated[str | None, option("DOLLARS", "US dollars for the whole run, or `none`.")]
-Deadline = Annotated[str | None, option("SECONDS", "From the start or the resume, or `none`.")]
-
-
-def fields_of(model: Any, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags that were given, as fields of this contract."""
-    given = {name: flags.get(name) for name in model.model_fields}
-    return {name: _value(name, flag) for name, flag in given.items() if flag not in (None, (), [])}
-
-
-def _value(name: str, flag: Any) -> Any:
-    if name in _LISTS:
-        return [item.strip() for items in flag for item in items.split(",") if item.strip()]
-    if name in _JSON:
-        return _json(f"--{name.replace('_', '-')}", flag)
-    return None if name in _LIFTABLE and flag.lower() == "none" else flag
-
-
-def _json(flag: str, text: str) -> Any:
+def read_json(flag: str, text: str) -> Any:
     try:
         if text.startswith("@"):
             with Path(text[1:]).expanduser().open("rb") as file:
@@ -68,6 +60,62 @@ def _json(flag: str, text: str) -> Any:
         raise Invalid(f"{flag}: cannot read {text[1:]!r} ({error.strerror}).") from None
     except (ValueError, RuntimeError) as error:
         raise Invalid(f"{flag}: {text!r:.80} is not JSON ({error}). Give JSON or @file.") from None
+
+
+def text_argument(metavar: str, help: str) -> Any:
+    """An argument for which `-` means stdin."""
+
+    # A callback runs before the event loop, so Ctrl-C still ends the wait for input.
+    def read(ctx: typer.Context, value: str) -> str:
+        if value != "-" or ctx.resilient_parsing:
+            return value
+        return _read(sys.stdin.buffer, "stdin").strip()
+
+    return typer.Argument(metavar=metavar, help=help, callback=read)
+
+
+@cache
+def _flags(contract: str) -> list[Any]:
+    from perdure import contracts
+
+    def holder() -> None:
+        """Typer makes flags only from a function's signature."""
+
+    fields = getattr(contracts, contract).model_json_schema()["properties"]
+    parameters = [_parameter(name, field) for name, field in fields.items() if name != "goal"]
+    holder.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    app = typer.Typer(add_completion=False)
+    app.command()(holder)
+    return typer.main.get_command(app).params
+
+
+def _parameter(name: str, field: dict[str, Any]) -> Parameter:
+    from perdure.limits import LIMITS, REQUEST_FIELDS
+
+    # A field of a resume or a fork is described by the request's field that it changes.
+    help = field.get("description") or REQUEST_FIELDS.get(name, {}).get("description", "")
+    if limit := LIMITS.get(name):
+        help += f" A new run has {limit.default}." if limit.default else " `none` lifts it."
+    kind = field.get("anyOf", [field])[0].get("type")
+    flag = option(_METAVARS_BY_NAME.get(name) or _METAVARS_BY_TYPE.get(kind, JSON), help)
+    annotation: Any = Annotated[str | None, flag]
+    if kind == "array":
+        annotation = Annotated[list[str] | None, flag]
+    elif kind == "boolean":
+        help += " On by default." if field["default"] else ""
+        annotation = Annotated[bool | None, typer.Option(help=help)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _value(flag: Any, value: Any) -> Any:
+    from perdure.limits import LIMITS
+
+    if flag.multiple:
+        return [item.strip() for items in value for item in items.split(",") if item.strip()]
+    if flag.metavar == JSON:
+        return read_json(flag.opts[0], value)
+    liftable = flag.name in LIMITS and LIMITS[flag.name].default is None
+    return None if liftable and value.lower() == "none" else value
 
 
 def _read(stream: BinaryIO, name: str) -> str:

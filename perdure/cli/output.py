@@ -1,4 +1,4 @@
-"""Results go to stdout and everything else to stderr. Text never acts on a terminal."""
+"""Results go to stdout and everything else to stderr. Control characters are escaped."""
 
 import os
 import re
@@ -13,30 +13,30 @@ if TYPE_CHECKING:  # Rich is slow to import, and a pipe does without it.
     from rich.progress import Progress
     from rich.text import Text
 
-# Kept from the start, since a live display, and a command that runs tools, redirect both.
+# Saved at import, because live displays and workers redirect `sys.stdout` and `sys.stderr`.
 STDOUT, STDERR = sys.stdout, sys.stderr
 
-# Escapes, and the overrides that reorder what a person reads.
-_ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters, bidirectional overrides and lone surrogates.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Line = Sequence[tuple[str, str]]
 """Pieces of text, each with its style."""
 
 
-def inert(text: str) -> str:
-    """The text, with whatever a terminal would act on spelt out, as JSON spells it."""
-    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+def escape_controls(text: str) -> str:
+    """Escape, as JSON does, every character that a terminal would act on."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
 def say(text: str, *, style: str = "") -> None:
     """Tell the person something, on stderr."""
-    _print(STDERR, inert(text), style)
+    _print(STDERR, escape_controls(text), style)
 
 
 def emit(text: str, *, style: str = "") -> None:
     """Print a result. A pipe gets it exactly, with a newline at the end if it had none."""
     text = text.removesuffix("\n")
-    _print(STDOUT, inert(text) if STDOUT.isatty() else text, style)
+    _print(STDOUT, escape_controls(text) if STDOUT.isatty() else text, style)
 
 
 def emit_json(value: object) -> None:
@@ -58,25 +58,24 @@ def emit_markdown(text: str) -> None:
     # No links that hide their address, and no HTML, which rich would drop with its text.
     document = Markdown("", hyperlinks=False)
     parser = MarkdownIt(options_update={"html": False}).enable(["table", "strikethrough"])
-    document.parsed = parser.parse(inert(text))
+    document.parsed = parser.parse(escape_controls(text))
     screen = console(STDOUT)
     rendered = screen.render(document, screen.options.update_width(min(screen.width, 100)))
-    # Once more, because an entity can spell a character too.
-    screen.print(Segments(Segment(inert(piece.text), piece.style) for piece in rendered), end="")
-
-
-def emit_table(header: Sequence[str], rows: Iterable[Line]) -> None:
-    """Aligned columns, one line a row."""
-    table = [[(title, "bold") for title in header], *rows]
-    widths = [max(len(text) for text, _ in column) for column in zip(*table, strict=True)]
-    widths[-1] = 0
-    print_lines(
-        STDOUT,
-        (
-            [(text.ljust(n and n + 2), style) for (text, style), n in zip(row, widths, strict=True)]
-            for row in table
-        ),
+    # Escaped again, because an HTML entity can spell a control character.
+    screen.print(
+        Segments(Segment(escape_controls(piece.text), piece.style) for piece in rendered), end=""
     )
+
+
+def emit_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns, one line a row. A cell is a value, or a text with its style."""
+    table = [[(title, "bold") for title in header]]
+    table += [[c if isinstance(c, tuple) else (str(c), "") for c in row] for row in rows]
+    widths = [max(len(text) for text, _ in column) + 2 for column in zip(*table, strict=True)]
+    widths[-1] = 0
+    for row in table:
+        row[:] = [(text.ljust(n), style) for (text, style), n in zip(row, widths, strict=True)]
+    print_lines(STDOUT, table)
 
 
 def print_lines(stream: TextIO, lines: Iterable[Line]) -> None:
@@ -86,13 +85,13 @@ def print_lines(stream: TextIO, lines: Iterable[Line]) -> None:
             console(stream).print(styled(line), no_wrap=True, overflow="ellipsis")
     else:
         plain = ("".join(text for text, _ in line).rstrip() + "\n" for line in lines)
-        write(stream, inert("".join(plain)))
+        write(stream, escape_controls("".join(plain)))
 
 
 def styled(line: Line) -> "Text":
     from rich.text import Text
 
-    pieces = ((inert(text), style) for text, style in line)
+    pieces = ((escape_controls(text), style) for text, style in line)
     return Text.assemble(*pieces, no_wrap=True, overflow="ellipsis")
 
 
@@ -108,14 +107,16 @@ def progress_bar() -> "Progress":
 def console(stream: TextIO) -> "Console":
     from rich.console import Console
 
-    return Console(file=stream, markup=False, emoji=False, highlight=False)
+    return Console(
+        file=stream, force_terminal=stream.isatty(), markup=False, emoji=False, highlight=False
+    )
 
 
 def write(stream: TextIO, text: str) -> None:
     try:
         stream.buffer.write(text.encode(errors="replace"))
         stream.flush()
-    except BrokenPipeError:  # The reader has seen enough, as `head` does. The command goes on.
+    except BrokenPipeError:  # The reader has left, as `head` does. The command goes on.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

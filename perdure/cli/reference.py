@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from perdure.cli import app
+from perdure.cli.app import app
 from perdure.settings import Settings
 
 MARK = "Generated from here on by `python -m perdure.cli.reference`."

@@ -10,6 +10,7 @@ from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
 from benchmarks.page import LENGTHEN
+from perdure.contracts import MAX_TURNS, RunRequest
 from perdure.errors import NotFound
 from perdure.local.ports import free_port
 from perdure.testing import HangUp, call, fail
@@ -305,6 +306,10 @@ async def test_a_run_is_steered_cancelled_resumed_and_deleted(page, client, mode
     await expect(page.locator(".message")).to_have_text([re.compile("^YouBe brief$")])
 
     await button(page, "Resume").click()
+    turns = page.get_by_label("Max turns")
+    await expect(turns).to_have_value("4")  # Doubled, as the command line suggests.
+    await expect(turns).to_have_attribute("max", str(MAX_TURNS))
+    await expect(turns).to_have_attribute("placeholder", str(RunRequest(goal="Any").max_iter))
     await button(page.get_by_role("dialog"), "Resume").click()
     await expect(page.locator(".prose")).to_have_text("All done")
 
@@ -504,3 +509,20 @@ async def test_with_no_model_dropped_files_are_researched_offline(tab, connect, 
 
     await expect(tab.locator(".prose")).to_contain_text(PUMPS)
     assert web.searches == []
+
+
+async def test_the_reference_shows_every_route_and_loads_nothing_from_elsewhere(page, port):
+    paths = (await (await page.request.get("/openapi.json")).json())["paths"]
+    await page.goto("/docs")
+    routes = page.locator(".opblock-summary-path")
+    await expect(routes).to_have_count(sum(map(len, paths.values())))
+    assert set(await routes.evaluate_all("all => all.map(e => e.dataset.path)")) == set(paths)
+
+    await page.get_by_text("Start a run", exact=True).click()
+    await expect(page.get_by_text("How did the Black Death reach Europe?")).to_be_visible()
+    health = page.locator("#operations-Service-check_health")
+    await health.get_by_text("Check health").click()
+    await button(health, "Try it out").click()
+    await button(health, "Execute").click()
+    await expect(health.locator(".live-responses-table")).to_contain_text('"status": "ok"')
+    assert all(url.startswith(f"http://127.0.0.1:{port}/") for url in page.requested)

@@ -73,7 +73,7 @@ async def test_the_token_guards_every_route_that_holds_data(guarded):
         for wrong in (f"Bearer {TOKEN}x", "Bearer", f"Basic {TOKEN}", b"Bearer \xff"):
             assert await status(api, authorization=wrong) == 401
         assert await status(api, **BEARER) == 200
-        for path in ("/healthz", "/docs", "/docs.css"):
+        for path in ("/healthz", "/docs", "/static/swagger/swagger-ui.css"):
             assert (await api.get(path)).status_code == 200
 
 

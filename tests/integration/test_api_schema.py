@@ -1,6 +1,5 @@
 import asyncio
 import os
-import re
 import sys
 
 from perdure.testing import call
@@ -35,13 +34,8 @@ async def test_generated_requests_get_only_documented_responses(client, model, t
     assert process.returncode == 0
 
 
-async def test_the_reference_shows_every_route_and_loads_nothing_from_elsewhere(connect):
+async def test_every_route_is_described(connect):
     async with serving(await connect(worker=False)) as api:
-        page, schema = (await api.get("/docs")).text, (await api.get("/openapi.json")).json()
-    for path, operations in schema["paths"].items():
-        assert path in page
+        schema = (await api.get("/openapi.json")).json()
+    for operations in schema["paths"].values():
         assert all(operation["description"] for operation in operations.values())
-    assert "<script" not in page
-    links = set(re.findall(r'(?:href|src)="([^"]*)"', page))
-    anchors = {f"#{name}" for name in re.findall(r'id="([^"]*)"', page)}
-    assert links - anchors == {"/", "/docs.css", "/openapi.json", "data:,"}

@@ -74,7 +74,7 @@ async def test_a_stop_ends_streams_and_another_process_goes_on_from_there(client
         async for number, _, _ in events_of(response):  # A cut connection would raise.
             seen.append(number)
             if number == held.last_event_id:
-                api.stop()
+                await api.stop()
     await client.approve(held.run_id, 3)
     async with (
         serving(await connect(worker=False)) as api,

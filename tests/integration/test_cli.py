@@ -59,6 +59,7 @@ async def test_a_partial_answer_says_how_to_go_on_and_that_command_works(perdure
     partial = await perdure("run", "Work", "--max-iter", 1, "--run-id", name)
     assert (partial.code, partial.out) == (3, "So far\n")
     assert "best so far" in partial.err
+    assert partial.err.endswith(f"perdure resume {name} --max-iter 2\n")
 
     resumed = await perdure(*partial.err.split("To go on: perdure ")[1].split(), "--json")
     assert (resumed.code, resumed.json["final_answer"]) == (0, "All of it")
@@ -67,6 +68,16 @@ async def test_a_partial_answer_says_how_to_go_on_and_that_command_works(perdure
     assert (forked.code, forked.out) == (1, "")
     assert "OPENAI_API_KEY" in forked.err
     assert model.requests[-1].messages[-1].text.endswith("And then?")
+
+
+async def test_a_budget_is_suggested_doubled_and_none_lifts_it(perdure, client, model, name):
+    model.respond(lambda request: "Done")
+    stopped = await perdure("run", "Work", "--max-tokens", 5, "--run-id", name)
+    assert stopped.code == 3
+    assert stopped.err.endswith(f"perdure resume {name} --max-tokens 10\n")
+    assert (await perdure("resume", name, "--max-iter", "none")).code == 2
+    assert (await perdure("resume", name, "--max-tokens", "none")).code == 0
+    assert (await client.get(name)).request.max_tokens is None
 
 
 async def test_a_stored_run_can_be_read_replayed_and_deleted(perdure, client, model, name):

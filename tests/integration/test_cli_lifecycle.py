@@ -1,20 +1,24 @@
 """Commands that bring their own servers or worker, and how they stop."""
 
 import asyncio
+import os
 import shutil
 import signal
 import socket
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
 import aiohttp
 import pytest
 
+from perdure.local.locks import locked
 from perdure.local.ports import free_port
 from perdure.local.stack import embedded_home
 from perdure.testing import call
 from tests.shell import Shell, embedded
+from tests.support import eventually
 
 
 @pytest.fixture
@@ -81,6 +85,49 @@ async def test_a_fresh_home_researches_without_a_key_and_outlives_a_kill(fresh, 
     assert not any(server.pid for server in embedded_home(fresh.settings).servers)
 
     assert (await fresh("replay", "--all")).out == "3 of 3 runs match today's code.\n"
+
+
+# Python runs this file at its start. It presses Ctrl-C when a module is about to be imported.
+INTERRUPT_AT_IMPORT = """
+import os, signal, sys
+
+def interrupt(event, args):
+    if event == "import" and args[0] == os.environ.get("INTERRUPT_AT"):
+        del os.environ["INTERRUPT_AT"]
+        os.kill(os.getpid(), signal.SIGINT)
+
+sys.addaudithook(interrupt)
+"""
+
+
+@pytest.mark.parametrize("module", ["typer", "asyncio", "pydantic", "temporalio"])
+async def test_ctrl_c_during_the_start_is_quiet_and_leaves_nothing_running(fresh, module):
+    (fresh.folder / "sitecustomize.py").write_text(INTERRUPT_AT_IMPORT)
+    ended = await fresh("run", "Hello", PYTHONPATH=str(fresh.folder), INTERRUPT_AT=module)
+    assert (ended.code, ended.out, ended.err) == (130, "", "")
+    assert not any(server.is_present for server in embedded_home(fresh.settings).servers)
+
+
+async def test_ctrl_c_while_the_servers_are_being_stopped_still_stops_them(fresh):
+    home = embedded_home(fresh.settings)
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    with suppress(BlockingIOError):  # A full pipe holds the command up as it prints.
+        while True:
+            os.write(writing, b" " * 4096)
+    os.set_blocking(writing, True)
+    running = await fresh.start("stats", stdout=writing)
+    await eventually(lambda: home.postgres.pid)
+    async with locked(home.folder / "door"):  # And this lock, just before it stops the servers.
+        os.read(reading, 2**20)
+        await eventually(lambda: not home.has_members)
+        running.process.send_signal(signal.SIGINT)
+        await asyncio.sleep(0.2)  # Time to act on it, for a command that would.
+    ended = await running.ended()
+    os.close(reading)
+    os.close(writing)
+    assert (ended.code, ended.err) == (130, "")
+    assert not home.postgres.is_present
 
 
 async def test_ctrl_c_cancels_the_run_and_its_call(perdure, model):

@@ -13,7 +13,8 @@ from dotenv import dotenv_values
 from typer.core import TyperGroup
 from typer.testing import CliRunner
 
-from perdure.cli import app, flags, reading
+from perdure.cli import flags, inspect
+from perdure.cli.app import app
 from perdure.cli.reference import regenerated
 from perdure.contracts import Changes, Fork, Kind, RunRequest, Status
 
@@ -43,15 +44,16 @@ def test_copying_the_example_env_changes_nothing():
     [("run", RunRequest), ("research", RunRequest), ("resume", Changes), ("fork", Fork)],
 )
 def test_every_field_is_a_flag(name, contract):
-    offered = {flag for parameter in PERDURE.commands[name].params for flag in parameter.opts}
+    command = PERDURE.commands[name]
+    offered = {flag for each in command.get_params(typer.Context(command)) for flag in each.opts}
     assert {f"--{field.replace('_', '-')}" for field in contract.model_fields} - offered <= {
         "--goal"
     }
 
 
 def test_the_choices_are_those_of_the_contract():
-    assert get_args(flags.KindName) == tuple(Kind)
-    assert get_args(reading.StatusName) == tuple(Status)
+    assert get_args(inspect.KindName) == tuple(Kind)
+    assert get_args(inspect.StatusName) == tuple(Status)
 
 
 def test_every_command_has_examples_that_parse(monkeypatch):

@@ -3,7 +3,6 @@
 import { CLIP, get, runPath } from "./api.js";
 import { approvalForm } from "./approval.js";
 import { forkDialog } from "./controls.js";
-import { reporting } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { capital, compact, count, dollars, duration, preview, whole } from "./format.js";
 import { icon } from "./icons.js";
@@ -78,13 +77,7 @@ export class Card {
       h(
         "div.card-foot",
         h("p", facts(step).filter(Boolean).join(" · ")),
-        step.model &&
-          button(
-            "file",
-            "Prompt",
-            reporting(() => this.#togglePrompt(prompt)),
-            ".quiet",
-          ),
+        step.model && button("file", "Prompt", () => this.#togglePrompt(prompt), ".quiet"),
         button("fork", "Fork here", () => forkDialog(this.state, step), ".quiet"),
       ),
       prompt,

@@ -1,6 +1,6 @@
 // What a person can do to a run: steer, cancel, resume, fork, follow up and delete.
 
-import { newRunId, post, remove, runPath } from "./api.js";
+import { get, newRunId, post, remove, runPath } from "./api.js";
 import { ask, field, form } from "./dialog.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
@@ -8,20 +8,14 @@ import { limitFields, limitsIn } from "./limits.js";
 import { composerBox } from "./parts.js";
 import { navigate } from "./router.js";
 
-const MORE_TURNS = 10;
-
 export const cancel = ({ run }) => post(`${runPath(run.run_id)}/cancel`);
 
-export function resumeDialog({ run }) {
-  const { request } = run;
-  const max_iter = Math.min(
-    10_000,
-    request.max_iter + (run.status === "max_iter" ? MORE_TURNS : 0),
-  );
+export async function resumeDialog({ run, info }) {
+  const raised = await get(`${runPath(run.run_id)}/resume`);
   return ask({
     title: "Resume this run",
     note: "It goes on from its last step, and no finished call is made again. Turns, tokens and dollars count the whole run.",
-    fields: limitFields(run.kind, { ...request, max_iter }, run.model),
+    fields: limitFields(info, run.kind, { ...run.request, ...raised }, run.model),
     confirm: "Resume",
     async submit(values) {
       await post(`${runPath(run.run_id)}/resume`, limitsIn(values));
@@ -30,7 +24,7 @@ export function resumeDialog({ run }) {
   });
 }
 
-export function forkDialog({ run }, step) {
+export function forkDialog({ run, info }, step) {
   const run_id = newRunId();
   const unit = run.kind === "research" ? "stages" : "turns";
   return ask({
@@ -42,7 +36,7 @@ export function forkDialog({ run }, step) {
         rows: 2,
         placeholder: "What should it do differently? Optional",
       }),
-      limitFields(run.kind, run.request, run.model),
+      limitFields(info, run.kind, run.request, run.model),
     ],
     confirm: "Fork",
     submit: (values) =>
@@ -79,7 +73,7 @@ export function steerBox(state, redraw) {
     "Steer the run",
     "its next turn reads this",
     async (text) => {
-      state.learnInbox(await post(`${runPath(run.run_id)}/messages`, { text }));
+      state.setUnread(await post(`${runPath(run.run_id)}/messages`, { text }));
       redraw();
     },
   );

@@ -64,5 +64,10 @@ export function toast(message) {
 }
 
 /** An event handler whose failure is shown. */
-export const reporting = (action) => (event) =>
-  action(event).catch(({ message }) => toast(message));
+export const reporting = (action) => async (event) => {
+  try {
+    await action(event);
+  } catch ({ message }) {
+    toast(message);
+  }
+};

@@ -47,8 +47,8 @@ export function follow(runId, after, { onEvent, onConnected, onGone }, leaving) 
   async function poll() {
     const before = after;
     try {
-      const patience = AbortSignal.any([signal, AbortSignal.timeout(15_000)]);
-      const { events } = await get(`${runPath(runId)}/events`, { after }, patience);
+      const limited = AbortSignal.any([signal, AbortSignal.timeout(15_000)]);
+      const { events } = await get(`${runPath(runId)}/events`, { after }, limited);
       onConnected(true);
       events.forEach(accept);
       open();

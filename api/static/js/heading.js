@@ -2,7 +2,6 @@
 
 import { runPath } from "./api.js";
 import { cancel, deleteDialog, resumeDialog } from "./controls.js";
-import { reporting } from "./dialog.js";
 import { external, h, refill } from "./dom.js";
 import { compact, count, dollars, duration, isLive, KINDS, moment, preview } from "./format.js";
 import { icon } from "./icons.js";
@@ -22,8 +21,8 @@ export class Heading {
   #facts = h("ul.facts");
   notices = h("div.notices.stack", { "aria-live": "polite" });
 
-  constructor(state, { info, replay, reveal }) {
-    Object.assign(this, { state, info, replay, reveal });
+  constructor(state, { replay, reveal }) {
+    Object.assign(this, { state, replay, reveal });
     const { goal, kind, parent_run_id: parent } = state.run;
     const origin =
       parent && h("a.origin", { href: runPath(parent) }, icon("fork"), `Forked from ${parent}`);
@@ -67,17 +66,14 @@ export class Heading {
   }
 
   #buttons() {
-    const { state, info } = this;
+    const { state } = this;
+    const { info } = state;
     const url = info.temporal_url && info.temporal_url + encodeURIComponent(state.run.run_id);
     const temporal = url && external(url, icon("external"), "Temporal");
     temporal?.classList.add("button", "quiet");
     return [
       isLive(state.run)
-        ? button(
-            "stop",
-            "Cancel",
-            reporting(() => cancel(state)),
-          )
+        ? button("stop", "Cancel", () => cancel(state))
         : state.steps.length > 0 && button("play", "Replay", this.replay, ".quiet"),
       temporal,
       iconButton("trash", "Delete", () => deleteDialog(state)),
@@ -91,17 +87,13 @@ export class Heading {
       return notice(...STOPS[status], error ?? reason ?? "Its steps are kept.", resume);
     }
     if (awaited) {
-      return notice(
-        "warn",
-        "Waiting for you",
-        reason,
-        button(null, "Review", () => this.reveal(awaited)),
-      );
+      const review = button(null, "Review", () => this.reveal(awaited));
+      return notice("warn", "Waiting for you", reason, review);
     }
     if (until)
       return notice("info", `Waiting until ${new Date(until).toLocaleTimeString()}`, reason);
     if (reason) return notice("info", reason);
-    const stranded = status === "running" && !this.info.worker && !this.state.steps.length;
+    const stranded = status === "running" && !this.state.info.worker && !this.state.steps.length;
     return (
       stranded && notice("info", "Waiting for a worker", "It will begin as soon as one is running.")
     );

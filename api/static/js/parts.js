@@ -1,11 +1,12 @@
 // Small pieces that several views share.
 
-import { toast } from "./dialog.js";
+import { reporting, toast } from "./dialog.js";
 import { h } from "./dom.js";
 import { STATUSES } from "./format.js";
 import { icon } from "./icons.js";
 
-export function button(name, label, onclick, look = "") {
+export function button(name, label, action, look = "") {
+  const onclick = reporting(action);
   return h(`button.button${look}`, { type: "button", onclick }, name && icon(name), label);
 }
 
@@ -18,6 +19,15 @@ export function copyButton(text) {
   const copy = () => navigator.clipboard.writeText(text).then(() => toast("Copied."));
   // Browsers offer the clipboard only on https and on localhost.
   return navigator.clipboard && button("copy", "Copy", copy, ".quiet");
+}
+
+/** Radio buttons in a row. Each option is its input's attributes, with a `label`. */
+export function radioSwitch(title, name, options, choose) {
+  const radios = options.map(({ label, ...attributes }) => {
+    const onchange = reporting(() => choose(attributes.value));
+    return h("label", h("input", { type: "radio", name, onchange, ...attributes }), label);
+  });
+  return h("div.switch", { role: "radiogroup", "aria-label": title }, radios);
 }
 
 export function statusBadge(status) {
@@ -46,7 +56,7 @@ export function skeleton(lines) {
 
 /** A box that Enter sends, and whose unsent text outlives a reload. */
 export function composerBox(key, attributes) {
-  const box = h("textarea", { rows: 1, required: true, maxlength: 100_000, ...attributes });
+  const box = h("textarea", { rows: 1, required: true, ...attributes });
   box.value = sessionStorage.getItem(key) ?? "";
   box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
   box.addEventListener("keydown", (event) => {

@@ -17,7 +17,7 @@ import { Trace } from "./trace.js";
 
 export function runView(run, info, signal) {
   document.title = `${preview(run.goal, 60)} · Perdure`;
-  return new RunView(new RunState(run), info, signal).element;
+  return new RunView(new RunState(run, info), signal).element;
 }
 
 class RunView {
@@ -30,12 +30,12 @@ class RunView {
   #cursor;
   #redraw = perFrame(() => this.#drawInPlace());
 
-  constructor(state, info, signal) {
+  constructor(state, signal) {
     Object.assign(this, { state, signal });
     const { run } = state;
     this.trace = new Trace(state);
     this.reveal = (number) => this.trace.reveal(number);
-    this.heading = new Heading(state, { info, reveal: this.reveal, replay: () => this.#replay() });
+    this.heading = new Heading(state, { reveal: this.reveal, replay: () => this.#replay() });
     this.sources = new SourcePanel(run.run_id, signal);
     const overview = h(
       "section.overview",

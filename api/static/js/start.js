@@ -6,7 +6,7 @@ import { fill, h } from "./dom.js";
 import { KINDS } from "./format.js";
 import { icon } from "./icons.js";
 import { limitFields, limitsIn } from "./limits.js";
-import { composerBox, notice } from "./parts.js";
+import { composerBox, notice, radioSwitch } from "./parts.js";
 import { navigate } from "./router.js";
 import { Uploads } from "./uploads.js";
 
@@ -39,6 +39,11 @@ export async function startView(signal) {
     if (!web.dataset.chosen) web.control.checked = !uploads.size;
   });
   web.addEventListener("change", () => (web.dataset.chosen = "yes"));
+  const kinds = Object.entries(KINDS).map(([value, name]) => ({
+    value,
+    label: [icon(value), name],
+    disabled: modelless && value === "agent",
+  }));
   const [about, limits] = [h("p.about"), h("div")];
 
   let sent = {};
@@ -60,7 +65,7 @@ export async function startView(signal) {
       uploads.list,
       h(
         "div.composer-bar",
-        kindSwitch(modelless, choose),
+        radioSwitch("Kind of run", "kind", kinds, choose),
         uploads.picker,
         h("button.button.primary", "Start", icon("send")),
       ),
@@ -84,7 +89,7 @@ export async function startView(signal) {
     starter.elements.kind.value = kind;
     about.textContent = ABOUT[kind];
     plan.hidden = memory.hidden = kind !== "research";
-    fill(limits, limitFields(kind, Object.fromEntries(new FormData(starter)), info.model));
+    fill(limits, limitFields(info, kind, Object.fromEntries(new FormData(starter)), info.model));
   }
   choose(modelless ? "research" : "agent");
 
@@ -125,21 +130,6 @@ function requestIn(values) {
     approve: research && "plan" in values ? ["plan"] : [],
     ...Object.fromEntries(limits),
   };
-}
-
-function kindSwitch(modelless, choose) {
-  const options = Object.entries(KINDS).map(([value, label]) => {
-    const disabled = modelless && value === "agent";
-    const radio = h("input", {
-      type: "radio",
-      name: "kind",
-      value,
-      disabled,
-      onchange: () => choose(value),
-    });
-    return h("label", radio, icon(value), label);
-  });
-  return h("div.switch", { role: "radiogroup", "aria-label": "Kind of run" }, options);
 }
 
 function toggle(name, label, checked) {

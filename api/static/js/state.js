@@ -10,8 +10,9 @@ export class RunState {
   #recorded = new Set();
   #changed = new Set();
 
-  constructor({ steps, ...run }) {
+  constructor({ steps, ...run }, info) {
     this.run = run;
+    this.info = info;
     this.steps = [];
     steps.forEach((step) => this.#put(step));
   }
@@ -29,14 +30,14 @@ export class RunState {
 
   apply(event, data) {
     if (event === "delta") return this.#write(data);
-    if (event === "step") return this.#hear(data);
+    if (event === "step") return this.#update(data);
     // A final status waits for `done`, which follows at once and brings the answer.
     if (event === "done" || isLive(data)) Object.assign(this.run, data);
     if (event === "done") this.drafts.clear();
   }
 
-  /** Take the inbox from a run document, which events may have overtaken. */
-  learnInbox({ unread_messages, step_count }) {
+  /** Take the unread messages from a run document, which events may have overtaken. */
+  setUnread({ unread_messages, step_count }) {
     this.run.unread_messages = unread_messages;
     this.steps.slice(step_count).forEach((step) => this.#markRead(step));
   }
@@ -54,7 +55,7 @@ export class RunState {
     };
   }
 
-  #hear(step) {
+  #update(step) {
     if (step.step_number > this.steps.length) this.#markRead(step);
     this.#put(step);
   }

@@ -1,10 +1,10 @@
-// What runs did and cost, and whether the reflect loop earns its keep.
+// What runs did and cost, and what the later rounds of research add.
 
 import { get } from "./api.js";
 import { columns, meters } from "./charts.js";
-import { reporting } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { compact, count, day, dollars, duration, percent, STATUSES, whole } from "./format.js";
+import { radioSwitch } from "./parts.js";
 import { table } from "./values.js";
 
 const PERIODS = [7, 30, 90];
@@ -15,17 +15,13 @@ export async function statsView(signal) {
   document.title = "Stats · Perdure";
   const panels = h("div.stats");
   const load = async (days) => fill(panels, panelsOf(await get("/stats", { days }, signal)));
-  const periods = PERIODS.map((days) => {
-    const radio = {
-      type: "radio",
-      name: "days",
-      checked: days === 30,
-      onchange: reporting(() => load(days)),
-    };
-    return h("label", h("input", radio), `${days} days`);
-  });
+  const periods = PERIODS.map((value) => ({
+    value,
+    label: `${value} days`,
+    checked: value === 30,
+  }));
+  const period = radioSwitch("Period", "days", periods, load);
   await load(30);
-  const period = h("div.switch", { role: "radiogroup", "aria-label": "Period" }, periods);
   return h("div.page", h("header.stats-head", h("h1", "Stats"), period), panels);
 }
 

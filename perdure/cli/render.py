@@ -1,26 +1,33 @@
-"""What the commands that read print for people."""
+"""Runs, steps, tools and statistics as people read them."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from __future__ import annotations
 
-from perdure.cli.describing import (
-    colour,
-    cost_line,
-    dollars,
-    duration,
-    emit_answer,
-    how_to_resume,
-    moment,
-    step_lines,
-    to_json,
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from perdure.cli.output import (
+    STDERR,
+    STDOUT,
+    Line,
+    emit,
+    emit_json,
+    emit_markdown,
+    emit_table,
+    print_lines,
+    say,
 )
-from perdure.cli.output import STDOUT, emit, emit_json, emit_table, print_lines, say
-from perdure.contracts import Document, Run, RunPage, Status, Step, StepStatus, ToolInfo
-from perdure.messages.conversation import Prompt
-from perdure.text import preview
+from perdure.text import preview, preview_arguments
 
 if TYPE_CHECKING:
+    from perdure.contracts import Document, Run, RunPage, Step, ToolInfo
+    from perdure.messages.conversation import Prompt
     from perdure.store.stats import ReflectStats, Stats
+
+_WIDTH = 160
+_TITLES_WITHOUT_TOOL = {"act": "answer", "research": "note"}
+_COLOURS = {"completed": "green", "running": "cyan", "failed": "red", "timed_out": "red"}
 
 
 def runs(page: RunPage) -> None:
@@ -31,11 +38,11 @@ def runs(page: RunPage) -> None:
         [
             (each.run_id, "bold"),
             (each.status, colour(each.status)),
-            (each.kind, ""),
+            each.kind,
             (moment(each.created_at)[5:-3], "dim"),
-            (f"{each.total_tokens:,}", ""),
-            (dollars(each.total_cost), ""),
-            (preview(each.goal), ""),
+            f"{each.total_tokens:,}",
+            dollars(each.total_cost),
+            preview(each.goal),
         ]
         for each in page.runs
     )
@@ -60,12 +67,11 @@ def run(found: Run) -> None:
     print_lines(STDOUT, (line for each in found.steps for line in step_lines(each)))
     if found.final_answer and not STDOUT.isatty():
         emit("")
-    emit_answer(found)
+    answer(found)
     for each in found.steps:
-        if each.status is StepStatus.WAITING:
+        if each.status == "waiting":
             say(f"To let it run: perdure approve {found.run_id} {each.step_number}")
-    if found.status.final and found.status is not Status.COMPLETED:
-        say(f"To go on: {how_to_resume(found)}")
+    resume_hint(found)
 
 
 def step(found: Step, prompt: Prompt | None, *, as_json: bool) -> None:
@@ -102,18 +108,18 @@ def tools(found: Sequence[ToolInfo]) -> None:
         return ",".join(names) or "-"
 
     rows = ((t.name, t.origin, traits(t), preview(t.description, 200)) for t in found)
-    _table(["NAME", "FROM", "TRAITS", "DESCRIPTION"], rows)
+    emit_table(["NAME", "FROM", "TRAITS", "DESCRIPTION"], rows)
 
 
 def documents(found: Sequence[Document], cursor: str | None = None) -> None:
     if not found:
         say("No documents are stored. Add some with: perdure documents add PATH")
         return
-    _table(["ID", "BYTES", "NAME"], ((each.id, f"{each.size:,}", each.name) for each in found))
+    emit_table(["ID", "BYTES", "NAME"], ((each.id, f"{each.size:,}", each.name) for each in found))
     _mention_more(cursor)
 
 
-def stats(found: "Stats") -> None:
+def stats(found: Stats) -> None:
     unpriced = f", and {found.unpriced_calls:,} calls of unknown price" * bool(found.unpriced_calls)
     emit(f"Runs in the last {found.days:,} days: {found.runs:,}", style="bold")
     _facts(
@@ -124,19 +130,19 @@ def stats(found: "Stats") -> None:
     if found.models:
         emit("")
         rows = ((m.model, f"{m.calls:,}", f"{m.tokens:,}", dollars(m.cost)) for m in found.models)
-        _table(["MODEL", "CALLS", "TOKENS", "COST"], rows)
+        emit_table(["MODEL", "CALLS", "TOKENS", "COST"], rows)
     if found.tools:
         emit("")
         rows = (
             (preview(t.name, 40), f"{t.calls:,}", f"{t.failures:,}", duration(t.total_ms / 1000))
             for t in found.tools
         )
-        _table(["TOOL", "CALLS", "FAILURES", "TIME"], rows)
+        emit_table(["TOOL", "CALLS", "FAILURES", "TIME"], rows)
     if found.reflect.runs:
         _reflection(found.reflect)
 
 
-def _reflection(loop: "ReflectStats") -> None:
+def _reflection(loop: ReflectStats) -> None:
     tokens, time, cited = (
         f"{share or 0:.0%}"
         for share in (loop.later_token_share, loop.later_time_share, loop.later_cited_share)
@@ -144,13 +150,99 @@ def _reflection(loop: "ReflectStats") -> None:
     emit(f"\nReflection looped back in {loop.looped_back:,} of {loop.runs:,} runs.", style="bold")
     emit(f"Later rounds took {tokens} of the tokens and {time} of the time,")
     emit(f"and found {cited} of the cited sources.")
-    _table(
+    emit_table(
         ["ROUND", "RUNS", "TOKENS", "TIME", "CITED SOURCES"],
         (
             (r.round, f"{r.runs:,}", f"{r.tokens:,}", duration(r.total_ms / 1000), r.cited_sources)
             for r in loop.rounds
         ),
     )
+
+
+def colour(status: str) -> str:
+    return _COLOURS.get(status, "yellow")
+
+
+def headline(step: Step) -> Line:
+    """A step's number, its tool or stage, and its arguments."""
+    name = preview(step.tool_name or _TITLES_WITHOUT_TOOL.get(step.stage, step.stage), 40)
+    subject = "" if _questions(step) is not None else preview_arguments(step.tool_args, _WIDTH)
+    line = [(f"{step.step_number:>3} ", "dim"), (name, f"bold {colour(step.status)}")]
+    if step.status not in ("completed", "running"):
+        line.append((f" ({step.status.replace('_', ' ')})", colour(step.status)))
+    if step.completed_at:
+        line.append((f" {duration(step.latency_ms / 1000)}", "dim"))
+    return [*line, (f"  {subject or preview(step.question or '', _WIDTH)}", "")]
+
+
+def step_lines(step: Step) -> Iterator[Line]:
+    """The headline, between what a person said before the step and what came of it."""
+    for message in step.messages:
+        yield [("    You said: ", "bold"), (preview(message, _WIDTH), "")]
+    yield headline(step)
+    if (questions := _questions(step)) and step.status == "completed":
+        yield from ([(f"    - {preview(str(question), _WIDTH)}", "")] for question in questions)
+    elif step.tool_name != "task_complete" or step.status != "completed":
+        outcome = step.tool_result or (step.text if step.stage == "research" else None)
+        if outcome:
+            yield [(f"    {preview(outcome, _WIDTH)}", "dim")]
+
+
+def answer(run: Run) -> None:
+    if run.final_answer is None:
+        return
+    spaced = STDOUT.isatty() and STDERR.isatty()
+    if spaced:
+        say("")
+    if run.output is None:
+        emit_markdown(run.final_answer)
+    else:
+        emit(run.final_answer)
+    if spaced:
+        say("")
+
+
+def cost_line(run: Run) -> str:
+    seconds = ((run.completed_at or datetime.now(UTC)) - run.created_at).total_seconds()
+    cost = "price unknown" if run.total_cost is None else dollars(run.total_cost)
+    spent = f"{run.total_tokens:,} tokens, {cost}, {duration(seconds)}"
+    return f"Run {run.run_id}: {run.status} ({spent})"
+
+
+def resume_hint(run: Run) -> None:
+    """Print the command that goes on with a run, if it stopped short."""
+    from perdure.limits import raised_limits
+
+    if run.status.final and run.status != "completed":
+        flags = (f" --{name.replace('_', '-')} {most}" for name, most in raised_limits(run).items())
+        say(f"To go on: perdure resume {run.run_id}{''.join(flags)}")
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "-"
+    return f"${amount:,.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.1f} s"
+
+
+def moment(when: datetime) -> str:
+    return f"{when.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def to_json(value: Any, *, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def _questions(step: Step) -> list[Any] | None:
+    if step.stage not in ("plan", "reflect"):
+        return None
+    return next((v for v in (step.tool_args or {}).values() if isinstance(v, list)), None)
 
 
 def _plain(prompt: Prompt) -> dict[str, object]:
@@ -171,10 +263,6 @@ def _section(title: str, text: str | None) -> None:
     if text:
         emit(f"\n--- {title} ---", style="bold cyan")
         emit(text)
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    emit_table(header, ([(str(cell), "") for cell in row] for row in rows))
 
 
 def _mention_more(cursor: str | None) -> None:

@@ -1,7 +1,6 @@
 """Steps that wait for a person: asked on the spot in a terminal, and named in a pipe."""
 
 import asyncio
-import getpass
 import json
 import os
 import select
@@ -9,15 +8,16 @@ import sys
 from contextlib import suppress
 from typing import Any, Self
 
-from perdure.cli.describing import to_json
-from perdure.cli.output import STDERR, inert, say, write
+from perdure.cli.control import user_name
+from perdure.cli.output import STDERR, escape_controls, say, write
 from perdure.cli.progress import Progress
+from perdure.cli.render import to_json
 from perdure.client import Client
 from perdure.contracts import Run, Step, StepStatus
 from perdure.errors import Conflict, Invalid, PerdureError
 from perdure.text import preview
 
-_LOOK_EVERY = 0.05
+_POLL_SECONDS = 0.05
 
 
 class Approvals:
@@ -30,14 +30,15 @@ class Approvals:
 
     async def __aenter__(self) -> Self:
         for step in self._run.steps:
-            await self.notice(step)
+            await self.update(step)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for number in reversed(list(self._questions)):  # The last first, so none gets its turn.
+        # In reverse, or cancelling one question would let the next one be asked.
+        for number in reversed(list(self._questions)):
             await self._withdraw(number)
 
-    async def notice(self, step: Step) -> None:
+    async def update(self, step: Step) -> None:
         if step.status is not StepStatus.WAITING:
             await self._withdraw(step.step_number)
         elif step.step_number not in self._questions:
@@ -65,17 +66,17 @@ class Approvals:
     async def _ask(self, step: Step) -> None:
         which, args = (self._run.run_id, step.step_number), step.tool_args or {}
         say(f"Step {step.step_number} wants to call {step.tool_name} with", style="bold yellow")
-        say(to_json(args, indent=2))  # Whole: nobody should approve what they have not seen.
+        say(to_json(args, indent=2))  # Never clipped, since this is what gets approved.
         while True:
             try:
                 match (await _input("[a]pprove, [e]dit or [d]eny? ")).lower():
                     case "a" | "approve" | "y" | "yes":
                         edited = None if args == (step.tool_args or {}) else args
-                        await self._client.approve(*which, tool_args=edited, by=who())
+                        await self._client.approve(*which, tool_args=edited, by=user_name())
                         return
                     case "d" | "deny" | "n" | "no":
                         reason = await _input("Why? The model will read it: ")
-                        await self._client.deny(*which, reason=reason or None, by=who())
+                        await self._client.deny(*which, reason=reason or None, by=user_name())
                         return
                     case "e" | "edit":
                         say("Enter keeps a value, and - drops an item of a list.", style="dim")
@@ -85,12 +86,6 @@ class Approvals:
                 say(str(error), style="red")
                 if isinstance(error, Conflict):
                     return
-
-
-def who() -> str | None:
-    with suppress(KeyError, OSError):  # A container's user may have no name.
-        return getpass.getuser()
-    return None
 
 
 async def _edit(name: str, value: Any) -> Any:
@@ -117,16 +112,16 @@ def _can_ask() -> bool:
 
 
 async def _input(prompt: str) -> str:
-    """A line from the terminal. Polled: a thread cannot be cancelled, and a reader on the event
-    loop would leave the shell's terminal non-blocking."""
+    """Read a line from the terminal by polling: a thread could not be cancelled, and a reader on
+    the event loop would leave the shell's terminal non-blocking."""
     import termios
 
     termios.tcflush(0, termios.TCIFLUSH)  # What was typed before the question does not answer it.
-    write(STDERR, inert(prompt))
+    write(STDERR, escape_controls(prompt))
     line = b""
     try:
         while not select.select([0], [], [], 0)[0]:  # noqa: ASYNC110
-            await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.sleep(_POLL_SECONDS)
         if not (line := os.read(0, 4096)):
             raise EOFError
         return line.decode(errors="replace").strip()

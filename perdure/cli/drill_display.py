@@ -31,8 +31,8 @@ Row = tuple[str, str, str, str]
 """A label, a figure, the figure's style and a remark."""
 
 
-class Commentary:
-    """Of one run it tells every step. Of many, it counts those that have ended."""
+class DrillDisplay:
+    """Shows each step of a single run, or how many of several runs have ended."""
 
     def __init__(self, runs: int | None) -> None:
         self._runs, self._ended = runs, 0
@@ -40,8 +40,8 @@ class Commentary:
         self._spinner = Status("", console=console(STDERR), spinner_style="dim")
 
     @contextmanager
-    def on_air(self) -> Iterator[None]:
-        self._now("Starting Postgres, Temporal, the API and a worker")
+    def live(self) -> Iterator[None]:
+        self._set_status("Starting Postgres, Temporal, the API and a worker")
         if not STDERR.isatty():
             yield
             return
@@ -51,25 +51,25 @@ class Commentary:
     def begin(self, title: str) -> None:
         self._began = time.monotonic()
         say(f"{title}\n", style="bold")
-        self._now("Starting")
+        self._set_status("Starting")
 
     def saw(self, viewing: Viewing, event: Sighting) -> None:
         match event.data:
             case RunEnding() if self._runs:
                 self._ended += 1
-                self._now(f"{self._ended} of {self._runs} runs have ended")
+                self._set_status(f"{self._ended} of {self._runs} runs have ended")
             case Step(completed_at=None) as step if not self._runs:
-                self._now(_call(step))
+                self._set_status(_call(step))
             case Step() as step if not self._runs:
                 self._finished(step)
-                self._now("The model is thinking")
+                self._set_status("The model is thinking")
 
     def killed(self, strike: Strike) -> None:
         name = _NAMES[strike.victim]
         when = f"while {strike.during}" if strike.during else f"with {self._ended} runs ended"
         self._line(("✗ ", _BAD), (f"kill -9 {strike.pid}", _BAD), (f"  {name}, {when}", "red"))
         if not self._runs:
-            self._now(f"Waiting for {name}")
+            self._set_status(f"Waiting for {name}")
 
     def recovered(self, kill: Kill) -> None:
         self._line(
@@ -88,7 +88,7 @@ class Commentary:
     def _line(self, *parts: tuple[str, str]) -> None:
         print_lines(STDERR, [[(f"{time.monotonic() - self._began:5.1f} s  ", "dim"), *parts]])
 
-    def _now(self, doing: str) -> None:
+    def _set_status(self, doing: str) -> None:
         self._spinner.update(Text(doing, "dim"))
 
 
