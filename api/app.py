@@ -13,6 +13,7 @@ from perdure.api.problems import HANDLERS, documented
 from perdure.client import Client
 from perdure.runtime.metrics import Metrics, WorkerMetrics
 
+_SECTIONS = "Runs", "Events", "Control", "Documents", "Service"
 _DESCRIPTION = """\
 Start a run, follow its events, and read its answer. A run outlives crashes, and never pays again
 for a finished call.
@@ -30,6 +31,7 @@ class MonitoringApp(FastAPI):
             title="Perdure",
             version=__version__,
             description=_DESCRIPTION,
+            openapi_tags=[{"name": name} for name in _SECTIONS],
             exception_handlers=HANDLERS,
             generate_unique_id_function=lambda route: route.name,
             docs_url=None,  # FastAPI's own pages use other hosts and inline scripts.

@@ -153,7 +153,7 @@ async def cancel_a_run(client: Perdure, run_id: str) -> Run:
     return await client.cancel(run_id)
 
 
-@router.get("/{run_id}/resume", **_READ)
+@router.get("/{run_id}/resume", tags=["Control"], responses=documented(404))
 async def suggest_a_resume(client: Perdure, run_id: str) -> dict[str, int | float]:
     """A body for a resume: each limit that may have stopped the run, doubled."""
     return raised_limits(await client.get(run_id, steps=False))

@@ -65,39 +65,27 @@ def _bind(
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config) -> None:
-        super().__init__(config)
-        self.ready = asyncio.Event()
-
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()  # The command handles signals, since it also stops the worker.
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self.ready.set()
 
 
 @asynccontextmanager
 async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
-    server = _Server(
-        uvicorn.Config(
-            app,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            timeout_keep_alive=75,  # Longer than clients and proxies keep an idle connection.
-            timeout_graceful_shutdown=_GRACE_SECONDS,
-        )
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,  # Longer than clients and proxies keep an idle connection.
+        timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    with listener:
+    config.load()  # Here, so that a failure is raised now and not when the task is awaited.
+    server = _Server(config)
+    with listener:  # It is already listening, so a request waits until the task has started.
         serving = asyncio.create_task(server.serve([listener]))
-        serving.add_done_callback(lambda _: server.ready.set())
         try:
-            await server.ready.wait()
-            if serving.done():
-                serving.result()
             yield
         finally:
             server.should_exit = True

@@ -31,12 +31,7 @@ class Progress:
         self._paused = False
         self._held: list[Line] = []
         self._spinner = Spinner("dots", style="cyan")
-        self._live = Live(
-            console=console(STDERR),
-            get_renderable=self._render,
-            transient=True,
-            refresh_per_second=10,
-        )
+        self._live = self._new_live()
 
     def __enter__(self) -> Self:
         run = self._run
@@ -86,6 +81,7 @@ class Progress:
         finally:
             self._paused = False
             self._print(self._held)
+            self._live = self._new_live()  # The old one would erase lines that it no longer owns.
             self._live.start()
 
     def _print(self, lines: Iterable[Line]) -> None:
@@ -95,6 +91,12 @@ class Progress:
         if self._live.is_started:
             self._live.refresh()  # Or a step that has ended would show twice for a moment.
         print_lines(STDERR, lines)
+
+    def _new_live(self) -> Live:
+        screen = console(STDERR)
+        return Live(
+            console=screen, get_renderable=self._render, transient=True, refresh_per_second=10
+        )
 
     def _render(self) -> Group:
         """Called from the display's own thread, so it works on copies."""

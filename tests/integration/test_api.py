@@ -148,6 +148,7 @@ async def test_an_uploaded_document_is_researched_and_removed(connect):
         assert 'data-citation="0"' in (await api.get(f"{url}/answer")).json()["html"]
         assert (await api.get(f"{url}/steps/1/prompt")).json() is None
         info = (await api.get("/api/info")).json()
+        assert info["limits"]["max_iter"] == {"default": 10, "minimum": 1, "maximum": 10_000}
         assert (info["worker"], info["has_model"], ".pdf" in info["suffixes"]) == (
             True,
             False,

@@ -6,6 +6,8 @@ import { fill, h } from "./dom.js";
 import { icon } from "./icons.js";
 import { button, iconButton } from "./parts.js";
 
+const MOST_QUESTIONS = 10;
+
 /** `shown` is the arguments as the card shows them, which an editor replaces. */
 export function approvalForm(stepPath, step, shown) {
   const decide = (decision) => post(`${stepPath}/approval`, decision);
@@ -72,7 +74,7 @@ function planEditor(questions) {
   const more = button("plus", "Add a question", () => add("").focus(), ".quiet");
 
   function add(question) {
-    const box = h("textarea", { rows: 1 }, question);
+    const box = h("textarea", { rows: 1, maxlength: 1000 }, question);
     const remove = iconButton("close", "Remove", () => {
       item.remove();
       renumber();
@@ -88,6 +90,7 @@ function planEditor(questions) {
       box.ariaLabel = `Question ${index + 1}`;
       box.nextSibling.ariaLabel = `Remove question ${index + 1}`;
     });
+    more.disabled = boxes().length >= MOST_QUESTIONS;
   }
 
   function read() {
