@@ -4,6 +4,8 @@ import logging
 import re
 import socket
 import sys
+import time
+from contextlib import suppress
 from uuid import uuid4
 
 import psutil
@@ -17,6 +19,7 @@ from perdure.testing import call as reply_with
 from perdure.tools.discovery import open_toolbox
 from perdure.tools.registry import OutcomeUnknown
 from tests import mcp_server
+from tests.support import eventually
 
 SHOP = {"command": sys.executable, "args": [mcp_server.__file__], "start_timeout": 90}
 
@@ -25,6 +28,14 @@ def config(folder, **servers):
     file = folder / "mcp.json"
     file.write_text(json.dumps({"mcpServers": servers}))
     return file
+
+
+def descendants_with(argument):
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] if argument in process.cmdline() else []
+    return found
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +78,7 @@ async def test_a_server_gets_only_its_own_secrets_and_cannot_echo_them(tools, ca
     environment = json.loads(await tools["shop__environment"].call({}, None))
     assert "OUR_KEY" not in environment
     assert (environment["SHOP_KEY"], environment["MODE"]) == ("<PERDURE_MCP_CONFIG>", "test")
-    while "SHOP_KEY" not in caplog.text:  # noqa: ASYNC110
-        await asyncio.sleep(0.01)
+    await eventually(lambda: "SHOP_KEY" in caplog.text)
     assert "marker" not in caplog.text
 
 
@@ -90,8 +100,8 @@ async def test_a_server_that_exits_costs_at_most_the_call_in_flight(tools):
 
     idle = psutil.Process(int(await tools["shop__pid"].call({}, None)))
     idle.kill()
-    while idle.is_running():  # noqa: ASYNC110
-        await asyncio.sleep(0.05)
+    while idle.is_running():
+        time.sleep(0.01)  # noqa: ASYNC251 - A busy event loop has not yet seen the pipe close.
     calls = [tools["shop__pid"].call({}, None) for _ in range(3)]
     assert len({str(idle.pid), *await asyncio.gather(*calls)}) == 2
 
@@ -116,7 +126,16 @@ async def test_dead_and_hung_servers_cost_only_their_own_tools(tmp_path, caplog)
     assert "no licence" in caplog.text
     assert "MCP server 'shop' has no tool 'shop__add'" in caplog.text
     assert not psutil.pid_exists(pid)
-    assert not any(marker in (p.info["cmdline"] or []) for p in psutil.process_iter(["cmdline"]))
+    assert not descendants_with(marker)
+
+
+async def test_a_dying_servers_last_line_is_shown_however_late_it_is_read(tmp_path, caplog):
+    # The subshell keeps only stderr, and writes to it after the server has gone.
+    script = "(exec >&- <&-; sleep 0.3; echo no licence >&2) & exit 1"
+    async with open_mcp_tools(
+        config(tmp_path, dying={"command": "sh", "args": ["-c", script]}), []
+    ):
+        assert "it last said: no licence" in caplog.text
 
 
 async def test_an_http_server_gets_its_headers_and_may_go_down(tmp_path):

@@ -110,6 +110,7 @@ class Server:
         await asyncio.gather(*(connection.task for connection in self._connections))
 
     async def _call(self, tool: str, args: Arguments) -> str:
+        await self._connection().close_if_exited()
         connection = self._connection()
         try:
             result = await (await connection.client()).call_tool(tool, args)
@@ -131,7 +132,7 @@ class Server:
 
     def _connection(self) -> Connection:
         self._connections = [each for each in self._connections if not each.task.done()]
-        if not self._connections or self._connections[-1].closed:
+        if not self._connections or self._connections[-1].closing.is_set():
             self._connections.append(Connection(self.name, self.config))
         return self._connections[-1]
 

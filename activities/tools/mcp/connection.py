@@ -10,13 +10,16 @@ from typing import Any
 
 import anyio
 import httpx2
-from mcp import Client, StdioServerParameters, stdio_client
+from mcp import Client, ConnectionClosedError, MCPError, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from perdure.activities.tools.mcp.config import ServerConfig
 from perdure.errors import Unavailable
 
 log = logging.getLogger(__name__)
+
+_PING_SECONDS = 1
+_STDERR_SECONDS = 2  # A child of the server may keep its stderr open for good.
 
 
 class Connection:
@@ -27,47 +30,52 @@ class Connection:
         self._config = config
         self._client: Client | None = None
         self._problem = "the connection closed"
-        self._last_words = ""
-        self._settled = asyncio.Event()
-        self._closing = asyncio.Event()
+        self._last_stderr = ""
+        self._handshake_over = asyncio.Event()
+        self.closing = asyncio.Event()
         self._scope = anyio.CancelScope()
-        self.task = asyncio.create_task(self._hold())
-
-    @property
-    def closed(self) -> bool:
-        return self._closing.is_set()
+        self.task = asyncio.create_task(self._run())
 
     async def client(self) -> Client:
         """Wait for the handshake. Raises `Unavailable` if there will be none."""
         try:
-            await asyncio.wait_for(self._settled.wait(), self._config.start_timeout)
+            await asyncio.wait_for(self._handshake_over.wait(), self._config.start_timeout)
         except TimeoutError:
             self._problem = f"no answer in {self._config.start_timeout:g} s"
             self.close()
         if self._client is None:
-            raise Unavailable(f"{self._problem}{self._last_words}")
+            raise Unavailable(f"{self._problem}{self._last_stderr}")
         return self._client
+
+    async def close_if_exited(self) -> None:
+        """Notice a stdio server that exited while idle, before a call is lost on it."""
+        if self._client and self._config.command:
+            with suppress(MCPError, TimeoutError):  # Any answer will do, and it may be busy.
+                try:
+                    await asyncio.wait_for(self._client.session.send_ping(), _PING_SECONDS)
+                except ConnectionClosedError:
+                    self.close()
 
     def close(self) -> None:
         """Start to disconnect. `task` ends when the server's process has."""
-        self._closing.set()
+        self.closing.set()
         if self._client is None:
             self._scope.cancel()
 
-    async def _hold(self) -> None:
+    async def _run(self) -> None:
         try:
             with self._scope:
                 transport = self._http() if self._config.url else self._stdio()
                 async with Client(transport, cache=None) as self._client:
-                    self._settled.set()
-                    await self._closing.wait()
+                    self._handshake_over.set()
+                    await self.closing.wait()
         except FileNotFoundError as error:  # uvloop does not say which file.
             self._problem = f"cannot find {error.filename or self._config.command!r}"
         except Exception as error:
             self._problem = describe(error)
         finally:
-            self._closing.set()
-            self._settled.set()
+            self.closing.set()
+            self._handshake_over.set()
 
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
@@ -87,30 +95,21 @@ class Connection:
             **self._config.model_dump(include={"command", "args", "env", "cwd"})
         )
         reader, writer = os.pipe()
-        threading.Thread(target=self._log_stderr, args=[reader], daemon=True).start()
-        with os.fdopen(writer, "w") as stderr:
-            async with (
-                stdio_client(server, stderr) as (incoming, outgoing),
-                anyio.create_task_group() as tasks,
-            ):
-                send, receive = anyio.create_memory_object_stream[Any]()
-                tasks.start_soon(self._relay, incoming, send)
-                yield receive, outgoing
-                tasks.cancel_scope.cancel()
-
-    async def _relay(self, incoming: Any, send: Any) -> None:
-        """Notice a server that exits while idle, so that the next call is not lost on it."""
-        with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-            async for message in incoming:
-                await send.send(message)
-        self._closing.set()
+        logger = threading.Thread(target=self._log_stderr, args=[reader], daemon=True)
+        logger.start()
+        try:
+            with os.fdopen(writer, "w") as stderr:
+                async with stdio_client(server, stderr) as streams:
+                    yield streams
+        finally:
+            await asyncio.to_thread(logger.join, _STDERR_SECONDS)  # Its last line may say why.
 
     def _log_stderr(self, reader: int) -> None:
         with os.fdopen(reader, encoding="utf-8", errors="replace") as stderr:
             while line := stderr.readline(100_000):
-                if said := self._config.redact(line).strip():
-                    self._last_words = f"; it last said: {said[:300]}"
-                    log.debug("MCP server %s: %s", self._name, said)
+                if text := self._config.redact(line).strip():
+                    self._last_stderr = f"; it last said: {text[:300]}"
+                    log.debug("MCP server %s: %s", self._name, text)
 
 
 def describe(error: BaseException) -> str:
