@@ -1,42 +1,22 @@
-"""The Chat Completions API, as the many servers that imitate it really speak it."""
+"""The Chat Completions API, with the variations of the servers that imitate it."""
 
 from typing import Any
 
-from perdure.activities.model.draft import Draft, PartialCall, as_text
-from perdure.activities.model.faults import Fault
-from perdure.activities.model.wire import Api, function_of
-from perdure.messages.conversation import Message, Prompt
-
-
-def _options(prompt: Prompt) -> dict[str, Any]:
-    options: dict[str, Any] = {"stream_options": {"include_usage": True}}
-    if prompt.tools:
-        options["tools"] = [
-            {
-                "type": "function",
-                "function": {
-                    "name": t.name,
-                    "description": t.description,
-                    "parameters": t.parameters,
-                },
-            }
-            for t in prompt.tools
-        ]
-    return options
+from perdure.activities.model.faults import ProviderError
+from perdure.activities.model.partial_reply import PartialCall, PartialReply, as_text
+from perdure.activities.model.wire import Api, function_fields
+from perdure.messages.conversation import Message
 
 
 def _items(message: Message, echo: dict[str, Any]) -> list[dict[str, Any]]:
-    item: dict[str, Any] = {
-        "role": message.role,
-        "content": message.text,
-        **echo.get("message", {}),
-    }
+    item: dict[str, Any] = {"role": message.role, "content": message.text}
+    item |= echo.get("message", {})
     if message.role == "tool":
         item["tool_call_id"] = message.call_id
     if message.calls:
         item["content"] = message.text or None
         item["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": function_of(call)}
+            {"id": call.id, "type": "function", "function": function_fields(call)}
             for call in message.calls
         ]
         for call, extra in zip(item["tool_calls"], echo.get("calls", ()), strict=False):
@@ -45,7 +25,7 @@ def _items(message: Message, echo: dict[str, Any]) -> list[dict[str, Any]]:
     return [item]
 
 
-class _ChatDraft(Draft):
+class _ChatReply(PartialReply):
     def __init__(self, cap: int | None) -> None:
         super().__init__(cap)
         self._reasoning: list[str] = []
@@ -54,26 +34,26 @@ class _ChatDraft(Draft):
 
     def read(self, event: dict[str, Any]) -> None:
         if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
-            self.count(usage, "prompt_tokens", "completion_tokens")
+            self.read_usage(usage, "prompt_tokens", "completion_tokens")
         self.from_ollama |= event.get("system_fingerprint") == "fp_ollama"
         for choice in (event.get("choices") or ())[:1]:
             if choice.get("error"):
-                raise Fault(choice)
+                raise ProviderError(choice)
             self._read_delta(choice.get("delta") or choice.get("message") or {})
-            self.ending = choice.get("finish_reason") or self.ending
+            self.finish_reason = choice.get("finish_reason") or self.finish_reason
 
     def _read_delta(self, delta: dict[str, Any]) -> None:
         content = delta.get("content") or delta.get("refusal")
         if isinstance(content, list):  # Mistral sends parts, of which thinking is one kind.
-            self.wrote("")
+            self.add_output("")
             content = "".join(part.get("text", "") for part in content)
         if content:
-            self.say(content)
+            self.add_text(content)
         if thought := delta.get("reasoning_content"):
-            self.wrote(thought)
+            self.add_output(thought)
             self._reasoning.append(thought)
         elif thought := delta.get("reasoning"):
-            self.wrote(thought)  # Not kept: Groq refuses a history that has it.
+            self.add_output(thought)  # Not kept: Groq refuses a history that has it.
         if extra := delta.get("extra_content"):
             self._extras["extra_content"] = extra
         for part in delta.get("tool_calls") or ():
@@ -95,7 +75,7 @@ class _ChatDraft(Draft):
         if arguments:
             call.arguments.append(arguments)
         call.echo = part.get("extra_content") or call.echo
-        self.wrote(name + arguments)
+        self.add_output(name + arguments)
 
     def echo(self) -> Any:
         fields = dict(self._extras)
@@ -122,8 +102,9 @@ CHAT = Api(
     path="/chat/completions",
     history="messages",
     cap="max_tokens",  # Ollama ignores the newer name, while servers that want it say so.
-    least_output=1,
-    options=_options,
+    min_output=1,
+    options={"stream_options": {"include_usage": True}},
+    tool=lambda fields: {"type": "function", "function": fields},
     items=_items,
-    draft=_ChatDraft,
+    new_reply=_ChatReply,
 )

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from perdure import prices
 from perdure.activities.model.chat import CHAT
-from perdure.activities.model.draft import Draft
 from perdure.activities.model.errors import ModelError, Passing, Rejected, Unreachable
-from perdure.activities.model.faults import Fault, redact
+from perdure.activities.model.faults import ProviderError, redact
+from perdure.activities.model.partial_reply import PartialReply
 from perdure.activities.model.quirks import Quirks
 from perdure.activities.model.responses import RESPONSES
-from perdure.activities.model.truncation import check_whole
+from perdure.activities.model.truncation import check_not_truncated
 from perdure.messages.conversation import Message, Prompt, Reply, Usage
 from perdure.settings import DEFAULT_MODEL, Settings
 from perdure.text import clean
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _OPENAI_ITSELF = re.compile(r"https://(\w+\.)?api\.openai\.com(:443)?(/|$)", re.IGNORECASE)
-_LINGER_SECONDS = 2  # After the model's last word, for the usage and the end of the stream.
+_USAGE_SECONDS = 2  # How long to wait for the usage, once the model has finished.
 
 OnText = Callable[[str], object]
 
@@ -59,9 +59,9 @@ class Model:
         if self._default is None:
             try:
                 names = await server.models()
-            except Fault as fault:
+            except ProviderError as fault:
                 if fault.status not in (404, 405, 501):
-                    raise fault.explain(self._settings) from None
+                    raise fault.classify(self._settings) from None
                 names = []
             if len(names) != 1:
                 listed = redact(", ".join(sorted(names)[:30]), self._settings) or "none"
@@ -93,26 +93,26 @@ class Model:
         """
         async with self._queue:
             quirks = self._quirks.get(name, Quirks())
-            options = self._options(name, prompt, max_output, quirks)
-            body = self._api.body(options, echo=quirks.echo)
+            options, body = self._request(name, prompt, max_output, quirks)
             while True:
-                draft = self._api.draft(options.get(self._api.cap))
+                partial = self._api.new_reply(options.get(self._api.cap))
                 try:
-                    return await self._call(name, prompt, body, draft, on_text)
-                except Fault as fault:
-                    error = fault.explain(self._settings)
-                    if draft.size or draft.counts or fault.bad_sample:
-                        error.usage = self._usage(name, prompt, draft)
-                    elif isinstance(error, Rejected) and (mended := quirks.after(fault, options)):
-                        quirks, refused = mended, body
-                        options = self._options(name, prompt, max_output, quirks)
-                        body = self._api.body(options, echo=quirks.echo)
+                    return await self._call(name, prompt, body, partial, on_text)
+                except ProviderError as fault:
+                    error = fault.classify(self._settings)
+                    if partial.size or partial.counts or fault.malformed_output:
+                        error.usage = self._usage(name, prompt, partial)
+                    elif isinstance(error, Rejected) and (
+                        new := quirks.adjusted_for(fault, options)
+                    ):
+                        quirks, refused = new, body
+                        options, body = self._request(name, prompt, max_output, quirks)
                         if body != refused:
-                            # One run's stale reasoning must not cost all the others theirs.
-                            stale = "encrypted" in fault.text
-                            self._quirks[name] = replace(quirks, echo=quirks.echo or stale)
+                            # Reasoning that has expired is this run's alone: others' is still sent.
+                            expired = "encrypted" in fault.text
+                            self._quirks[name] = replace(quirks, echo=quirks.echo or expired)
                             continue
-                # Raised out here, so that it keeps no link to a fault that may quote the key.
+                # Raised outside `except`, so that it is not chained to one that may quote the key.
                 raise error
 
     def cost(self, name: str, read: int, wrote: int, *, cached: int = 0) -> float | None:
@@ -120,69 +120,84 @@ class Model:
         known = self._settings.model_prices
         return prices.cost(name, read, wrote, cached_tokens=cached, prices=known, url=self._url)
 
-    def _options(
+    def _request(
         self, name: str, prompt: Prompt, max_output: int | None, quirks: Quirks
-    ) -> dict[str, Any]:
+    ) -> tuple[dict[str, Any], list[bytes]]:
+        """A call's options, and the body that encodes them."""
         api = self._api
-        options = {"model": name, "stream": True, api.history: prompt.messages} | api.options(
-            prompt
-        )
-        if prompt.must_call and prompt.tools:
-            options["tool_choice"] = "required"
-        cap = None if max_output is None else max(max_output, api.least_output)
-        return quirks.apply(options, api.cap, cap)
+        options = {"model": name, "stream": True, api.history: prompt.messages, **api.options}
+        if prompt.tools:
+            options["tools"] = [
+                api.tool({"name": t.name, "description": t.description, "parameters": t.parameters})
+                for t in prompt.tools
+            ]
+            if prompt.must_call:
+                options["tool_choice"] = "required"
+        cap = None if max_output is None else max(max_output, api.min_output)
+        options = quirks.apply(options, api.cap, cap)
+        return options, api.body(options, echo=quirks.echo)
 
     async def _call(
-        self, name: str, prompt: Prompt, body: list[bytes], draft: Draft, on_text: OnText | None
+        self,
+        name: str,
+        prompt: Prompt,
+        body: list[bytes],
+        partial: PartialReply,
+        on_text: OnText | None,
     ) -> Reply:
         try:
-            await self._listen(body, draft, on_text)
+            await self._read_stream(body, partial, on_text)
             if not self._is_openai:
-                check_whole(prompt, draft)
-            if self._server.is_llama_cpp and draft.counts and draft.counts.output == draft.cap:
-                draft.ending = "length"  # Its Responses API calls a cut reply completed.
-            message = draft.message(prompt)
+                check_not_truncated(prompt, partial)
+            if (
+                self._server.is_llama_cpp
+                and partial.counts
+                and partial.counts.output == partial.cap
+            ):
+                partial.finish_reason = "length"  # Its Responses API reports this as completed.
+            message = partial.message(prompt)
         except ModelError as error:
-            if draft.size or draft.counts or draft.ending:
-                error.usage = self._usage(name, prompt, draft)
+            if partial.size or partial.counts or partial.finish_reason:
+                error.usage = self._usage(name, prompt, partial)
             elif not isinstance(error, Unreachable | Rejected):
-                error.usage = None  # It may have been thinking, at our expense, all along.
+                error.usage = None  # Unknown: hidden reasoning may have been billed.
             raise
-        _show(draft, on_text)
-        return Reply(message, self._usage(name, prompt, draft))
+        _emit_text(partial, on_text)
+        return Reply(message, self._usage(name, prompt, partial))
 
-    async def _listen(self, body: list[bytes], draft: Draft, on_text: OnText | None) -> None:
-        """Read the stream into the draft, for as long as the model keeps writing."""
-        patience, clock = self._settings.model_timeout, asyncio.get_running_loop().time
+    async def _read_stream(
+        self, body: list[bytes], partial: PartialReply, on_text: OnText | None
+    ) -> None:
+        """Read the stream into `partial`, for as long as the model keeps writing."""
+        timeout, clock = self._settings.model_timeout, asyncio.get_running_loop().time
         events = self._server.events(self._api.path, body)
         try:
-            async with asyncio.timeout(patience) as deadline, aclosing(events):
+            async with asyncio.timeout(timeout) as deadline, aclosing(events):
                 async for event in events:
-                    before = draft.size, draft.ending
+                    before = partial.size, partial.finish_reason
                     try:
-                        draft.read(event)
+                        partial.read(event)
                     except (AttributeError, LookupError, TypeError, ValueError):
-                        raise Fault("An event had an unknown form.") from None
-                    if (draft.size, draft.ending) != before:
-                        deadline.reschedule(
-                            clock() + (_LINGER_SECONDS if draft.ending else patience)
-                        )
-                        _show(draft, on_text)
+                        raise ProviderError("An event had an unknown form.") from None
+                    if (partial.size, partial.finish_reason) != before:
+                        wait = _USAGE_SECONDS if partial.finish_reason else timeout
+                        deadline.reschedule(clock() + wait)
+                        _emit_text(partial, on_text)
         except TimeoutError:
-            if not draft.ending:
+            if not partial.finish_reason:
                 raise Passing(
-                    f"The model wrote nothing for {patience:g} seconds. "
+                    f"The model wrote nothing for {timeout:g} seconds. "
                     "If it is only slow, raise PERDURE_MODEL_TIMEOUT."
                 ) from None
         except Passing:
-            if not draft.ending:  # Otherwise the reply is whole and paid for.
+            if not partial.finish_reason:  # Otherwise the reply is whole and paid for.
                 raise
 
-    def _usage(self, name: str, prompt: Prompt, draft: Draft) -> Usage:
-        if counts := draft.counts:
+    def _usage(self, name: str, prompt: Prompt, partial: PartialReply) -> Usage:
+        if counts := partial.counts:
             cost = self.cost(name, counts.input, counts.output, cached=counts.cached)
             return Usage(counts.input, counts.output, cost)
-        wrote = draft.estimate_output()
+        wrote = partial.estimate_output()
         return Usage(prompt.tokens, wrote, self.cost(name, prompt.tokens, wrote), estimated=True)
 
     @cached_property
@@ -200,6 +215,6 @@ class Model:
         self.cost(self._default or DEFAULT_MODEL, 0, 0)
 
 
-def _show(draft: Draft, on_text: OnText | None) -> None:
-    if on_text and (piece := draft.markup.take()):
+def _emit_text(partial: PartialReply, on_text: OnText | None) -> None:
+    if on_text and (piece := partial.text.take()):
         on_text(clean(piece))

@@ -19,7 +19,7 @@ class _Temporary(ModelError):
 
 
 class Passing(_Temporary):
-    """The same call may well work next time."""
+    """A transient failure: the same call may work next time."""
 
 
 class Unreachable(Passing):
@@ -39,8 +39,8 @@ class Overflow(ModelError):
 
 
 class Cut(ModelError):
-    """The reply ran out of room before its end."""
+    """The reply was truncated at its output limit."""
 
 
 class Rejected(ModelError):
-    """Nothing can work until a person changes something."""
+    """A permanent failure: a setting or the request must change."""

@@ -1,4 +1,4 @@
-"""Reading a provider's complaint, whether it came as an HTTP status or inside a stream."""
+"""Classifying a provider's error, whether it came as an HTTP status or inside a stream."""
 
 import math
 import re
@@ -12,12 +12,12 @@ from perdure.activities.model.errors import ModelError, Overflow, Passing, RateL
 from perdure.settings import Settings
 from perdure.text import clean, preview
 
-_BAD_SAMPLE = re.compile(r"tool_use_failed|output_parse_failed|json_validate_failed")
+_MALFORMED_OUTPUT = re.compile(r"tool_use_failed|output_parse_failed|json_validate_failed")
 _NO_CREDIT = re.compile(r"insufficient_quota|billing_(hard_limit|not_active)|credit balance is")
 _NO_MODEL = re.compile(
     r"model_(not_found|decommissioned|deprecated)|invalid.model|not a valid model"
 )
-_ALLOWANCE = re.compile(r"limit:? (\d+),(?: used:? \d+,)? requested:? ~?(\d+)")
+_TOKEN_LIMIT = re.compile(r"limit:? (\d+),(?: used:? \d+,)? requested:? ~?(\d+)")
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum (context|model|prompt) length"
     r"|context (length|size|window|limit).{0,40}exceed"
@@ -34,10 +34,10 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _MASKED_KEY = re.compile(r"(?<![\w-])([\w-]*)(?:\*{3,}|\.{3,}|…)([\w-]*)")
 _STATUS_OF = {"invalid_api_key": 401, "authentication_error": 401, "invalid_": 400}
-_MOST_READ = 4000  # Characters of a complaint: some servers quote the whole prompt in theirs.
+_MAX_READ = 4000  # Characters of an error: some servers quote the whole prompt in theirs.
 
 
-class Fault(Exception):
+class ProviderError(Exception):
     """An error as the server gave it. It may quote the key, so it never leaves this package."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Fault(Exception):
         self.message = str(self.error.get("message") or self.error.get("detail") or body or "")
         self.code = self.error.get("code") or self.error.get("type")
         labels = " ".join(str(self.error.get(key) or "") for key in ("code", "type", "param"))
-        self.text = _THOUSANDS.sub("", f"{labels} {self.message}"[:_MOST_READ].lower())
+        self.text = _THOUSANDS.sub("", f"{labels} {self.message}"[:_MAX_READ].lower())
         """Everything that the server said, in the form that patterns are matched against."""
         self.status = status or self._implied_status()
 
@@ -63,29 +63,31 @@ class Fault(Exception):
         return next((status for word, status in _STATUS_OF.items() if word in self.text), 500)
 
     @property
-    def bad_sample(self) -> bool:
+    def malformed_output(self) -> bool:
         """The model did write, but the server could not parse it."""
-        return bool(_BAD_SAMPLE.search(self.text))
+        return bool(_MALFORMED_OUTPUT.search(self.text))
 
-    def explain(self, settings: Settings) -> ModelError:
+    def classify(self, settings: Settings) -> ModelError:
         """The error to raise: what the server said, and what to do about it."""
         code = f" {self.code}" if isinstance(self.code, str) else ""
         quote = preview(redact(f"{self.status}{code}: {self.message}", settings), 500)
         said = f"The server said: {quote}"
-        allowance = _ALLOWANCE.search(self.text)
-        if self.bad_sample:
+        token_limit = _TOKEN_LIMIT.search(self.text)
+        if self.malformed_output:
             return Passing(f"The model wrote a malformed tool call. {said}")
         if self.status == 402 or _NO_CREDIT.search(self.text):
             return Rejected(
                 f"The account has no credit. Add some, or change OPENAI_API_KEY. {said}"
             )
-        if allowance and int(allowance[2]) > int(allowance[1]):
+        if token_limit and int(token_limit[2]) > int(token_limit[1]):
             return Overflow(
-                f"One call is larger than the rate limit of {allowance[1]} tokens. "
+                f"One call is larger than the rate limit of {token_limit[1]} tokens. "
                 f"Lower PERDURE_TOKEN_THRESHOLD or raise the account's limit. {said}",
-                limit=int(allowance[1]),
+                limit=int(token_limit[1]),
             )
-        if self.status == 429 or ("rate_limit" in self.text and (allowance or self.status != 413)):
+        if self.status == 429 or (
+            "rate_limit" in self.text and (token_limit or self.status != 413)
+        ):
             return RateLimited(
                 f"Rate limited. PERDURE_MODEL_CONCURRENCY can spread calls out. {said}",
                 retry_after=self._retry_after(),
@@ -137,4 +139,4 @@ def redact(text: str, settings: Settings) -> str:
         is_key = len(start + end) >= 3 and key.startswith(start) and key.endswith(end)
         return "<OPENAI_API_KEY>" if is_key else masked[0]
 
-    return clean(_MASKED_KEY.sub(hide, settings.redact(text)[:_MOST_READ]))
+    return clean(_MASKED_KEY.sub(hide, settings.redact(text)[:_MAX_READ]))

@@ -2,27 +2,10 @@
 
 from typing import Any
 
-from perdure.activities.model.draft import Draft, PartialCall, as_text
-from perdure.activities.model.faults import Fault
-from perdure.activities.model.wire import Api, function_of
-from perdure.messages.conversation import Message, Prompt
-
-
-def _options(prompt: Prompt) -> dict[str, Any]:
-    options: dict[str, Any] = {"store": False, "include": ["reasoning.encrypted_content"]}
-    if prompt.tools:
-        # Strict is the default here, and would make every optional parameter required.
-        options["tools"] = [
-            {
-                "type": "function",
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": tool.parameters,
-                "strict": False,
-            }
-            for tool in prompt.tools
-        ]
-    return options
+from perdure.activities.model.faults import ProviderError
+from perdure.activities.model.partial_reply import PartialCall, PartialReply, as_text
+from perdure.activities.model.wire import Api, function_fields
+from perdure.messages.conversation import Message
 
 
 def _items(message: Message, echo: dict[str, Any]) -> list[dict[str, Any]]:
@@ -33,23 +16,25 @@ def _items(message: Message, echo: dict[str, Any]) -> list[dict[str, Any]]:
     if message.role != "assistant":
         return [{"role": message.role, "content": message.text}]
     content = [{"type": "output_text", "text": message.text, "annotations": []}]
-    said = {"type": "message", "role": "assistant", "content": content}
-    calls = [{"type": "function_call", "call_id": c.id, **function_of(c)} for c in message.calls]
-    # The echo gives the order and the ids. The words come from the message itself.
+    reply = {"type": "message", "role": "assistant", "content": content}
+    calls = [
+        {"type": "function_call", "call_id": c.id, **function_fields(c)} for c in message.calls
+    ]
+    # The echo gives the order and the ids. The text comes from the message itself.
     items: list[dict[str, Any]] = []
     for item in echo.get("items", ()):
         if item["type"] == "message":
-            items.append(said | item)
+            items.append(reply | item)
         elif item["type"] != "function_call":
             items.append(item)
         elif calls:
             items.append(calls.pop(0) | item)
     if not any(item["type"] == "message" for item in items) and (message.text or not message.calls):
-        items.append(said)
+        items.append(reply)
     return items + calls
 
 
-class _ResponsesDraft(Draft):
+class _ResponsesReply(PartialReply):
     def __init__(self, cap: int | None) -> None:
         super().__init__(cap)
         self._output: list[dict[str, Any]] = []
@@ -58,7 +43,7 @@ class _ResponsesDraft(Draft):
     def read(self, event: dict[str, Any]) -> None:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
-                self._say(event["delta"])
+                self._add_message_text(event["delta"])
             case "response.output_item.done":
                 self._read_item(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
@@ -66,20 +51,22 @@ class _ResponsesDraft(Draft):
             case None if "output" in event:
                 self._end(event)
             case str(kind) if kind.endswith(".delta") and event.get("delta"):
-                self.wrote(event["delta"])
+                self.add_output(event["delta"])
 
-    def _say(self, piece: str) -> None:
+    def _add_message_text(self, piece: str) -> None:
         if not self._streamed and any(item["type"] == "message" for item in self._output):
-            self.say("\n\n")
+            self.add_text("\n\n")
         self._streamed = True
         if piece:
-            self.say(piece)
+            self.add_text(piece)
 
     def _read_item(self, item: dict[str, Any]) -> None:
-        self.wrote("")
+        self.add_output("")
         if item["type"] == "message":
             if not self._streamed:
-                self._say("".join(p.get("text") or p.get("refusal") or "" for p in item["content"]))
+                self._add_message_text(
+                    "".join(p.get("text") or p.get("refusal") or "" for p in item["content"])
+                )
             self._streamed = False
         elif item["type"] == "function_call":
             arguments = [as_text(item.get("arguments") or "")]
@@ -87,17 +74,17 @@ class _ResponsesDraft(Draft):
         self._output.append(item)
 
     def _end(self, response: dict[str, Any]) -> None:
-        self.count(response.get("usage") or {}, "input_tokens", "output_tokens")
+        self.read_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
         if response.get("status") == "failed":
-            raise Fault(response.get("error") or "The response failed.")
+            raise ProviderError(response.get("error") or "The response failed.")
         if not self._output:
             for item in response.get("output") or ():
                 self._read_item(item)
         if response.get("status") == "incomplete":
             reason = (response.get("incomplete_details") or {}).get("reason")
-            self.ending = reason if reason == "content_filter" else "length"
+            self.finish_reason = reason if reason == "content_filter" else "length"
         else:
-            self.ending = "stop"
+            self.finish_reason = "stop"
 
     def echo(self) -> Any:
         several = sum(item["type"] == "message" for item in self._output) > 1
@@ -120,8 +107,10 @@ RESPONSES = Api(
     path="/responses",
     history="input",
     cap="max_output_tokens",
-    least_output=16,
-    options=_options,
+    min_output=16,
+    options={"store": False, "include": ["reasoning.encrypted_content"]},
+    # Strict is the default here, and would make every optional parameter required.
+    tool=lambda fields: {"type": "function", **fields, "strict": False},
     items=_items,
-    draft=_ResponsesDraft,
+    new_reply=_ResponsesReply,
 )

@@ -11,18 +11,18 @@ import aiohttp
 import httpx2
 import openai
 
-from perdure.activities.model.draft import MOST_CHARACTERS
 from perdure.activities.model.errors import Passing, Rejected, Unreachable
-from perdure.activities.model.faults import Fault, redact
+from perdure.activities.model.faults import ProviderError, redact
+from perdure.activities.model.partial_reply import MAX_CHARACTERS
 from perdure.settings import Settings
 
 _CONNECT_SECONDS = 5
 _LIST_SECONDS = 15
 _STARTS_AT_ONCE = 32
-_WRITE_BYTES = 100_000
+_CHUNK_BYTES = 100_000
 # Idle connections go before the five seconds after which uvicorn and llama.cpp close theirs.
 _LIMITS = httpx2.Limits(max_connections=10_000, keepalive_expiry=4)
-_MOST_EVENT_BYTES = 8 * MOST_CHARACTERS
+_MAX_EVENT_BYTES = 8 * MAX_CHARACTERS
 _NO_CONNECTION = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
@@ -40,7 +40,7 @@ class Server:
             address = httpx2.URL()
         if address.scheme not in ("http", "https") or not address.host:
             raise Rejected("OPENAI_BASE_URL must be a URL such as http://localhost:11434/v1.")
-        self._shown = str(address.copy_with(userinfo=b"", query=None))
+        self._safe_url = str(address.copy_with(userinfo=b"", query=None))
         self._headers: dict[str, str | openai.Omit] = {} if key else {"Authorization": openai.omit}
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
         self.is_llama_cpp: bool | None = None
@@ -58,7 +58,7 @@ class Server:
         await self._sdk.close()
 
     async def models(self) -> list[str]:
-        with self._translated():
+        with self._translate_errors():
             response = await self._sdk.get(
                 "/models",
                 cast_to=httpx2.Response,
@@ -78,10 +78,10 @@ class Server:
         # llama.cpp hangs up after a stream without saying so, just as the next call goes out.
         reuse = {} if self.is_llama_cpp is False else {"Connection": "close"}
         size = sum(map(len, body))
-        with self._translated():
+        with self._translate_errors():
             response = await self._sdk.post(
                 path,
-                content=b"".join(body) if size < _WRITE_BYTES else _in_writes(body),
+                content=b"".join(body) if size < _CHUNK_BYTES else _in_chunks(body),
                 cast_to=httpx2.Response,
                 options={"headers": self._headers | reuse | {"Content-Length": str(size)}},
                 stream=True,
@@ -94,21 +94,21 @@ class Server:
                 if "json" in kind:
                     yield _parse(await _read_whole(response))
                 elif "text/event-stream" in kind:
-                    async for event in httpx2.EventSource(response, _MOST_EVENT_BYTES):
+                    async for event in httpx2.EventSource(response, _MAX_EVENT_BYTES):
                         if event.data.strip() not in ("", "[DONE]") and event.event != "ping":
                             yield _parse(event.data, failed=event.event == "error")
                 else:
                     raise Rejected(
-                        f"{self._shown} answered with {kind[:80]!r}, as no model server would. "
+                        f"{self._safe_url} answered with {kind[:80]!r}, as no model server would. "
                         "Check OPENAI_BASE_URL, which usually ends in /v1."
                     )
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except openai.APIStatusError as error:
-            raise Fault(error.body, error.status_code, error.response.headers) from None
+            raise ProviderError(error.body, error.status_code, error.response.headers) from None
         except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
             # The SDK calls a dropped connection a connect timeout, so ask aiohttp what it was.
             cause: BaseException = error
@@ -117,23 +117,23 @@ class Server:
             why = redact(str(cause) or type(cause).__name__, self._settings)[:200]
             if isinstance(cause, ssl.SSLError | ssl.CertificateError):
                 raise Rejected(
-                    f"TLS with {self._shown} failed ({why}). Check OPENAI_BASE_URL, or name its "
+                    f"TLS with {self._safe_url} failed ({why}). Check OPENAI_BASE_URL, or name its "
                     "certificate authority in SSL_CERT_FILE."
                 ) from None
             if isinstance(cause, _NO_CONNECTION):
                 raise Unreachable(
-                    f"Cannot reach the model server at {self._shown} ({why}). "
+                    f"Cannot reach the model server at {self._safe_url} ({why}). "
                     "Start it, or change OPENAI_BASE_URL."
                 ) from None
             raise Passing(f"The connection to the model server broke ({why}).") from None
 
 
-async def _in_writes(parts: list[bytes]) -> AsyncGenerator[bytes]:
-    """Send a long prompt without ever holding a copy of it, which costs more than the rest."""
+async def _in_chunks(parts: list[bytes]) -> AsyncGenerator[bytes]:
+    """Join a long prompt a chunk at a time, because copying it whole is slow."""
     start = size = 0
     for end, part in enumerate(parts, 1):
         size += len(part)
-        if size >= _WRITE_BYTES or end == len(parts):
+        if size >= _CHUNK_BYTES or end == len(parts):
             yield b"".join(parts[start:end])
             start, size = end, 0
 
@@ -142,8 +142,8 @@ async def _read_whole(response: httpx2.Response) -> bytearray:
     body = bytearray()
     async for chunk in response.aiter_bytes():
         body += chunk
-        if len(body) > _MOST_EVENT_BYTES:
-            raise Passing(f"The model server sent more than {_MOST_EVENT_BYTES:,} bytes at once.")
+        if len(body) > _MAX_EVENT_BYTES:
+            raise Passing(f"The model server sent more than {_MAX_EVENT_BYTES:,} bytes at once.")
     return body
 
 
@@ -153,7 +153,7 @@ def _parse(data: str | bytearray, *, failed: bool = False) -> dict[str, Any]:
     except (ValueError, RecursionError):
         event = None
     if not isinstance(event, dict):
-        raise Fault(data if failed else "An event was not a JSON object.")
+        raise ProviderError(data if failed else "An event was not a JSON object.")
     if failed or event.get("error") or "error" in (event.get("type"), event.get("object")):
-        raise Fault(event)
+        raise ProviderError(event)
     return event

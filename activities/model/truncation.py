@@ -2,8 +2,8 @@
 
 import math
 
-from perdure.activities.model.draft import Draft
 from perdure.activities.model.errors import Overflow
+from perdure.activities.model.partial_reply import PartialReply
 from perdure.messages.conversation import Prompt
 from perdure.messages.tokens import count_tokens
 
@@ -11,22 +11,20 @@ _SMALLEST_WINDOW = 2048
 _NEAR = 8  # A cut prompt fills a window, or half of one, give or take the few tokens kept.
 
 
-def check_whole(prompt: Prompt, draft: Draft) -> None:
+def check_not_truncated(prompt: Prompt, partial: PartialReply) -> None:
     """Raise `Overflow` if the server's count shows that the model read only part of the prompt.
 
     A low count alone proves nothing: our own is an estimate, and some servers report a constant,
     or only what they had not cached.
     """
-    if not draft.counts:
+    if not partial.counts:
         return
-    read = draft.counts.input
+    read = partial.counts.input
     window = 2 ** round(math.log2(max(read, 1)))
     fills_window = abs(read - window) <= _NEAR and read > _SMALLEST_WINDOW // 2
-    if draft.from_ollama:
+    if partial.from_ollama:
         # It also drops whole messages, which leaves a count of any size.
-        dropped = read > _SMALLEST_WINDOW // 2 and prompt.tokens > max(
-            2 * read, 2 * _SMALLEST_WINDOW
-        )
+        dropped = read > _SMALLEST_WINDOW // 2 and prompt.tokens > 2 * max(read, _SMALLEST_WINDOW)
         truncated = dropped or (fills_window and prompt.tokens > 1.15 * read)
     else:
         # By the text alone, since servers differ most in what they count around each message.

@@ -7,8 +7,8 @@ from typing import Any
 
 import orjson
 
-from perdure.activities.model.draft import Draft
-from perdure.messages.conversation import Message, Prompt, ToolCall
+from perdure.activities.model.partial_reply import PartialReply
+from perdure.messages.conversation import Message, ToolCall
 from perdure.text import clean_json
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -24,11 +24,14 @@ class Api:
     """The option that holds the conversation."""
     cap: str
     """The option that caps the output."""
-    least_output: int
-    options: Callable[[Prompt], dict[str, Any]]
+    min_output: int
+    options: dict[str, Any]
+    """Sent with every call."""
+    tool: Callable[[dict[str, Any]], dict[str, Any]]
+    """A tool's wire form, given its name, description and parameters."""
     items: Callable[[Message, dict[str, Any]], list[dict[str, Any]]]
     """A message's wire form, given the part of its echo that belongs to this API."""
-    draft: Callable[[int | None], Draft]
+    new_reply: Callable[[int | None], PartialReply]
 
     def body(self, options: dict[str, Any], *, echo: bool) -> list[bytes]:
         """Encode a request, in parts. Its history is still a list of `Message`."""
@@ -45,8 +48,8 @@ class Api:
         return [*parts, b"]}"]
 
 
-def function_of(call: ToolCall) -> dict[str, str]:
-    """A past call as providers accept it: they refuse a history that holds their own mistakes."""
+def function_fields(call: ToolCall) -> dict[str, str]:
+    """A past call's name and arguments, made valid: providers refuse a history with bad ones."""
     try:
         valid = isinstance(orjson.loads(call.arguments), dict)
     except orjson.JSONDecodeError:

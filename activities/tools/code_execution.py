@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from perdure.activities.tools.sandbox import choose_sandbox
-from perdure.activities.tools.sandbox.limits import MAX_CODE, MAX_OUTPUT, Ending, Execution
+from perdure.activities.tools.sandbox.limits import MAX_CODE, MAX_OUTPUT, Execution, ExitReason
 from perdure.errors import RetryTool, ToolError
 from perdure.settings import Settings
 from perdure.store.database import Database
@@ -15,7 +15,7 @@ from perdure.tools.context import ToolContext
 from perdure.tools.registry import own_time_limit, register_tool
 
 AT_ONCE = max(4, os.cpu_count() or 1)
-_END_OF_A_FAILURE = 4_000
+_FAILURE_TAIL = 4_000
 
 
 @asynccontextmanager
@@ -51,12 +51,12 @@ async def open_tools(
 def _result(execution: Execution, seconds: float) -> str:
     """The model sees only the start of a long result, so what went wrong must be near it."""
     output = execution.output
-    if execution.ending is Ending.FINISHED:
+    if execution.reason is ExitReason.FINISHED:
         return output or "The code ran and printed nothing. Use print() to see a value."
-    if execution.ending is Ending.TOO_MUCH_OUTPUT:
+    if execution.reason is ExitReason.TOO_MUCH_OUTPUT:
         raise ToolError(f"Stopped at {MAX_OUTPUT:,} bytes of output. Print less.\n{output}")
-    if len(output) > _END_OF_A_FAILURE:
-        output = f"[Earlier output is left out.]\n{output[-_END_OF_A_FAILURE:]}"
-    if execution.ending is Ending.OUT_OF_TIME:
+    if len(output) > _FAILURE_TAIL:
+        output = f"[Earlier output is left out.]\n{output[-_FAILURE_TAIL:]}"
+    if execution.reason is ExitReason.OUT_OF_TIME:
         raise ToolError(f"The code timed out after {seconds:.1f} s. Make it do less.\n{output}")
     raise ToolError(output or "The code exited with status 1 and printed nothing.")

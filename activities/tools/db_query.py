@@ -9,7 +9,7 @@ import asyncpg
 
 from perdure.activities.tools.sql.catalog import catalog_login
 from perdure.activities.tools.sql.reader import Reader
-from perdure.errors import Invalid, Misconfigured, RetryTool, ToolError
+from perdure.errors import Misconfigured, RetryTool, ToolError
 from perdure.settings import Settings
 from perdure.store.database import CONNECTION_LOST, Database
 from perdure.text import clean, preview
@@ -32,7 +32,7 @@ async def open_tools(
     try:
         url = settings.sql_url
         reader = Reader({"dsn": url.get_secret_value()} if url else await catalog_login(database))
-        with _explained(_START_SECONDS):
+        with _as_tool_errors(_START_SECONDS):
             about = _schema(await reader.tables(_START_SECONDS))
     except (Misconfigured, ToolError) as error:
         problem = settings.redact(str(error))
@@ -47,7 +47,7 @@ async def open_tools(
         if len(sql) > MAX_SQL:
             raise ToolError(f"The SQL has {len(sql):,} characters. Send at most {MAX_SQL:,}.")
         seconds = own_time_limit(ctx)
-        with _explained(seconds):
+        with _as_tool_errors(seconds):
             return await reader.query(clean(sql), seconds)
 
     yield [db_query]
@@ -65,7 +65,7 @@ def _schema(tables: list[str]) -> str:
 
 
 @contextmanager
-def _explained(seconds: float) -> Iterator[None]:
+def _as_tool_errors(seconds: float) -> Iterator[None]:
     try:
         yield
     except CONNECTION_LOST as error:
@@ -77,7 +77,7 @@ def _explained(seconds: float) -> Iterator[None]:
     except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         raise ToolError(
             f"Postgres refused: {preview(str(error), 500).rstrip('.')}. "
-            "Mend the query, as a single SELECT that only reads and has no parameters."
+            "Fix the query, as a single SELECT that only reads and has no parameters."
         ) from None
-    except (Invalid, Misconfigured) as error:
+    except Misconfigured as error:
         raise ToolError(str(error)) from None

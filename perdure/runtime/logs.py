@@ -25,5 +25,5 @@ def log_to(handler: logging.Handler, settings: Settings, level: int = logging.IN
     logging.getLogger("perdure").setLevel(level)
     # It prints a traceback for every retry, each of which the run itself shows.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
-    # And this one for every try at reconnecting, in an outage that we report in a line.
+    # It logs every attempt to reconnect, and we already report the outage once.
     logging.getLogger("asyncpg.pool").setLevel(logging.ERROR)

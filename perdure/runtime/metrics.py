@@ -2,27 +2,32 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from itertools import product
 
-from prometheus_client import (
-    CollectorRegistry,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-    generate_latest,
-)
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector, generate_latest
 
 from perdure.contracts import Kind, Status
 from perdure.errors import Unavailable
 from perdure.local.ports import HOST, free_port
 from perdure.store.database import Database
-from perdure.store.stats import Totals, read_totals
+from perdure.store.stats import read_totals
 
-_QUICK = 0.1  # Seconds. A count that takes longer is kept...
-_KEPT_FOR = 100  # ...for this many times as long, so scrapes keep Postgres busy 1% of the time.
+# Totals that take over _SLOW_SECONDS to count are cached for _CACHE_FACTOR times as long as that
+# took, so that scrapes keep Postgres busy for at most 1% of the time.
+_SLOW_SECONDS = 0.1
+_CACHE_FACTOR = 100
+# Totals of the whole deployment. They are gauges, because deleting a run lowers them.
+_TOTALS = {
+    "runs": ("Runs in the journal.", ["kind", "status"]),
+    "model_calls": ("Recorded model calls.", ["model"]),
+    "model_tokens": ("Their tokens.", ["model"]),
+    "model_cost_dollars": ("Their cost, if known.", ["model"]),
+    "tool_calls": ("Finished tool calls.", ["tool"]),
+    "tool_failures": ("Those that failed.", ["tool"]),
+    "tool_seconds": ("Their time.", ["tool"]),
+}
 
 
 class WorkerMetrics:
@@ -50,13 +55,14 @@ class WorkerMetrics:
 
 class Metrics:
     def __init__(self, database: Database, worker: WorkerMetrics | None = None) -> None:
-        self._worker, self._journal = worker, _Journal(database)
+        self._database, self._worker = database, worker
+        self._stale_at = 0.0
+        self._counting = asyncio.Lock()
         self._registry = CollectorRegistry()
-        self._registry.register(self._journal)
         ProcessCollector(registry=self._registry)
-        self.open_streams = Gauge(
-            "perdure_open_streams", "Event streams open on this process.", registry=self._registry
-        )
+        gauge = partial(Gauge, namespace="perdure", registry=self._registry)
+        self._totals = {name: gauge(name, *details) for name, details in _TOTALS.items()}
+        self.open_streams = gauge("open_streams", "Event streams open on this process.")
         self.requests = Histogram(
             "perdure_http_request_duration_seconds",
             "Time until a response begins.",
@@ -65,55 +71,27 @@ class Metrics:
         )
 
     async def text(self) -> bytes:
-        await self._journal.refresh()
-        return generate_latest(self._registry) + (
-            await self._worker.text() if self._worker else b""
-        )
-
-
-class _Journal:
-    """Totals of the whole deployment. They are gauges, because deleting a run lowers them."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._totals: Totals | None = None
-        self._stale_at = 0.0
-        self._counting = asyncio.Lock()
-
-    async def refresh(self) -> None:
         async with self._counting:
-            if (began := time.monotonic()) < self._stale_at:
-                return
-            self._totals = None
-            with suppress(Unavailable):  # An outage is when the other metrics are most wanted.
-                self._totals = await read_totals(self._database)
-                if (took := time.monotonic() - began) > _QUICK:
-                    self._stale_at = began + took * _KEPT_FOR
+            if (began := time.monotonic()) >= self._stale_at:
+                with suppress(Unavailable):  # An outage is when the other metrics are most wanted.
+                    await self._count_totals()
+                    if (took := time.monotonic() - began) > _SLOW_SECONDS:
+                        self._stale_at = began + took * _CACHE_FACTOR
+            text = generate_latest(self._registry)
+        return text + await self._worker.text() if self._worker else text
 
-    def collect(self) -> Iterator[Metric]:
-        if self._totals is None:
-            return
-        runs, models, tools = self._totals
-        yield _gauge(
-            "perdure_runs",
-            "Runs in the journal.",
-            ["kind", "status"],
-            ((kind, status, runs[kind, status]) for kind in Kind for status in Status),
-        )
-        for name, meaning, figures in (
-            ("model_calls", "Recorded model calls.", [(m.model, m.calls) for m in models]),
-            ("model_tokens", "Their tokens.", [(m.model, m.tokens) for m in models]),
-            ("model_cost_dollars", "Their cost, if known.", [(m.model, m.cost) for m in models]),
-            ("tool_calls", "Finished tool calls.", [(t.name, t.calls) for t in tools]),
-            ("tool_failures", "Those that failed.", [(t.name, t.failures) for t in tools]),
-            ("tool_seconds", "Their time.", [(t.name, t.total_ms / 1000) for t in tools]),
-        ):
-            yield _gauge(f"perdure_{name}", meaning, [name.partition("_")[0]], figures)
-
-
-def _gauge(name: str, meaning: str, labels: list[str], rows: Iterable[tuple[Any, ...]]) -> Metric:
-    family = GaugeMetricFamily(name, meaning, labels=labels)
-    for *values, figure in rows:
-        if figure is not None:
-            family.add_metric(values, figure)
-    return family
+    async def _count_totals(self) -> None:
+        for gauge in self._totals.values():
+            gauge.clear()
+        runs, models, tools = await read_totals(self._database)
+        for kind, status in product(Kind, Status):
+            self._totals["runs"].labels(kind, status).set(runs[kind, status])
+        for model in models:
+            self._totals["model_calls"].labels(model.model).set(model.calls)
+            self._totals["model_tokens"].labels(model.model).set(model.tokens)
+            if model.cost is not None:
+                self._totals["model_cost_dollars"].labels(model.model).set(model.cost)
+        for tool in tools:
+            self._totals["tool_calls"].labels(tool.name).set(tool.calls)
+            self._totals["tool_failures"].labels(tool.name).set(tool.failures)
+            self._totals["tool_seconds"].labels(tool.name).set(tool.total_ms / 1000)

@@ -41,7 +41,7 @@ class Webhooks:
                 await asyncio.wait(self._sending, return_when=asyncio.FIRST_COMPLETED)
 
     async def flush(self) -> None:
-        """A last, brief try before the worker stops. What is left goes out with the next one."""
+        """One last short attempt before the worker stops. The next worker sends what is left."""
         with suppress(TimeoutError):
             async with asyncio.timeout(3):
                 await self.deliver()

@@ -15,8 +15,8 @@ from perdure.testing.model import ScriptedModel
 from perdure.testing.web import ScriptedWeb
 
 
-class _GivenOnly(Settings):
-    """Deaf to the environment and to `.env`, where the real keys and servers are."""
+class _IsolatedSettings(Settings):
+    """Ignores the environment and `.env`, where the real keys and servers are."""
 
     @classmethod
     def settings_customise_sources(
@@ -26,7 +26,7 @@ class _GivenOnly(Settings):
 
 
 class _Cache(BaseSettings):
-    """The one setting that is the user's, read alone so that a mistake in another does no harm."""
+    """The user's cache folder, read alone so that a wrong value of another setting is ignored."""
 
     model_config = Settings.model_config
     cache: Path | None = None
@@ -34,7 +34,7 @@ class _Cache(BaseSettings):
 
 def scripted_settings(model: ScriptedModel | None, web: ScriptedWeb, **settings: Any) -> Settings:
     ours = {"openai_base_url": model and model.url, "embedding_model": "none", **web.settings}
-    return _GivenOnly.load(**_Cache().model_dump(exclude_none=True) | ours | settings)
+    return _IsolatedSettings.load(**_Cache().model_dump(exclude_none=True) | ours | settings)
 
 
 @asynccontextmanager

@@ -4,15 +4,15 @@ import asyncio
 import inspect
 import traceback
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal, Self
 
 import orjson
 from aiohttp import web
 
-from perdure.testing.replies import Call, Chunk, Failure, HangUp, Raw, Scripted, call, fail, raw
+from perdure.testing.replies import Call, HangUp, Raw, Scripted, call, fail, raw
 from perdure.testing.requests import Request
-from perdure.testing.wire import ChatAnswer, ResponsesAnswer
+from perdure.testing.wire import to_wire
 
 __all__ = ["Call", "HangUp", "Request", "Scripted", "ScriptedModel", "call", "fail", "raw"]
 
@@ -106,7 +106,7 @@ class ScriptedModel:
 
     async def _list_models(self, _: web.Request) -> web.Response:
         data = [{"id": name, "object": "model"} for name in self.models]
-        return _json({"object": "list", "data": data})
+        return web.json_response({"object": "list", "data": data})
 
     async def _serve(self, http: web.Request) -> web.StreamResponse:
         api: Literal["chat", "responses"] = "responses" if "responses" in http.path else "chat"
@@ -117,7 +117,8 @@ class ScriptedModel:
             self.requests.append(request)
         self._changed.set()
         try:
-            return await self._send(http, request, await self._choose(request))
+            reply = await self._choose(request)
+            return await _send(http, request, to_wire(request, reply))
         except ConnectionError:
             request.hung_up = True
             return web.Response()
@@ -128,8 +129,8 @@ class ScriptedModel:
             self._changed.set()
 
     async def _choose(self, request: Request) -> Scripted:
-        if flaw := request.flaw():
-            return fail(400, flaw, type="invalid_request_error")
+        if refusal := request.refusal():
+            return fail(400, refusal, type="invalid_request_error")
         if self.window and (size := request.tokens + (request.max_output or 0)) > self.window:
             message = (
                 f"This model's maximum context length is {self.window} tokens. "
@@ -147,32 +148,13 @@ class ScriptedModel:
             # Not a 500, which would be retried: a mistake in a test should fail it at once.
             return fail(400, f"The responder raised: {traceback.format_exc(limit=-1)}")
 
-    async def _send(
-        self, http: web.Request, request: Request, reply: Scripted
-    ) -> web.StreamResponse:
-        if isinstance(reply, Failure):
-            request.finished = True
-            return _json({"error": reply.error}, status=reply.status, headers=reply.headers)
-        if isinstance(reply, Raw):
-            return await _stream(http, request, reply.chunks, reply.headers)
-        pieces = [reply] if isinstance(reply, str | Call) else reply
-        answer = (ChatAnswer if request.api == "chat" else ResponsesAnswer)(request, pieces)
-        if request.body.get("stream"):
-            return await _stream(http, request, answer.events(), {})
-        pauses = [piece for piece in answer.pieces if not isinstance(piece, str | Call)]
-        document = orjson.dumps(answer.document()).decode()
-        return await _stream(
-            http, request, [*pauses, document], {"Content-Type": "application/json"}
-        )
 
-
-async def _stream(
-    http: web.Request, request: Request, chunks: Iterable[Chunk], headers: Mapping[str, str]
-) -> web.StreamResponse:
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **headers})
+async def _send(http: web.Request, request: Request, reply: Raw) -> web.StreamResponse:
+    headers = {"Content-Type": "text/event-stream", **reply.headers}
+    response = web.StreamResponse(status=reply.status, headers=headers)
     await response.prepare(http)
     ready = bytearray()  # Whatever lies between two pauses goes out in one write.
-    for chunk in chunks:
+    for chunk in reply.chunks:
         if isinstance(chunk, dict):
             name = f"event: {chunk['type']}\n" if "type" in chunk else ""
             ready += b"%bdata: %b\n\n" % (name.encode(), orjson.dumps(chunk))
@@ -188,7 +170,3 @@ async def _stream(
     await response.write_eof(bytes(ready))
     request.finished = True
     return response
-
-
-def _json(document: dict[str, Any], **options: Any) -> web.Response:
-    return web.Response(body=orjson.dumps(document), content_type="application/json", **options)

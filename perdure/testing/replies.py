@@ -21,13 +21,6 @@ class HangUp:
     """Drop the connection at this point of a reply."""
 
 
-@dataclass(frozen=True)
-class Failure:
-    status: int
-    error: dict[str, Any]
-    headers: Mapping[str, str]
-
-
 Pause = float | asyncio.Event
 """Seconds to wait, or an event that the test sets to let the reply go on."""
 Piece = str | Call | Pause | HangUp
@@ -36,11 +29,14 @@ Chunk = dict[str, Any] | str | Pause | HangUp
 
 @dataclass(frozen=True)
 class Raw:
+    """An HTTP response that is sent as it is."""
+
     chunks: tuple[Chunk, ...]
     headers: Mapping[str, str]
+    status: int = 200
 
 
-Scripted = str | Call | Sequence[Piece] | Failure | Raw
+Scripted = str | Call | Sequence[Piece] | Raw
 """One reply. A list is streamed piece by piece, as in `["Hel", 0.1, "lo", call("wave")]`."""
 
 
@@ -55,9 +51,10 @@ def fail(
     *,
     headers: Mapping[str, str] | None = None,
     **error: Any,
-) -> Failure:
+) -> Raw:
     """Reply with an HTTP error. Other keywords, such as `code`, go in its `error` object."""
-    return Failure(status, {"message": message, **error}, headers or {})
+    body = orjson.dumps({"error": {"message": message, **error}}).decode()
+    return Raw((body,), {"Content-Type": "application/json", **(headers or {})}, status)
 
 
 def raw(*chunks: Chunk, headers: Mapping[str, str] | None = None) -> Raw:

@@ -76,7 +76,7 @@ class Request:
             for message in self.messages
         )
 
-    def flaw(self) -> str | None:
+    def refusal(self) -> str | None:
         """Why a real provider would refuse this request, if it would."""
         names = self.tools
         unanswered: set[str | None] = set()

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from html import escape
 from typing import Any, Self
@@ -27,13 +27,6 @@ class Result:
     """The page's text, as Tavily gives it. Without it, the page itself is fetched."""
 
 
-@dataclass(frozen=True)
-class _Fault:
-    status: int
-    message: str
-    headers: Mapping[str, str]
-
-
 class ScriptedWeb:
     """Plays Tavily, DuckDuckGo and the pages that they find.
 
@@ -53,7 +46,7 @@ class ScriptedWeb:
         self._raw_content = raw_content
         self._routes: dict[str, Handler] = {}
         self._index: dict[str, tuple[Result, set[str]]] = {}
-        self._script: deque[list[Result] | _Fault] = deque()
+        self._script: deque[list[Result] | web.Response] = deque()
         self._responder: Callable[[str], list[str | Result]] | None = None
 
     async def __aenter__(self) -> Self:
@@ -132,7 +125,7 @@ class ScriptedWeb:
     ) -> None:
         """Queue searches that fail. Tavily's 401 is a bad key, and its 432 a spent quota."""
         headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
-        self._script.extend([_Fault(status, message, headers)] * times)
+        self._script.extend(_error(status, message, headers) for _ in range(times))
 
     def _answer(self, path: str, **response: Any) -> str:
         async def handler(_: web.Request) -> web.Response:
@@ -145,7 +138,7 @@ class ScriptedWeb:
             return result
         return self._index[result][0] if result in self._index else Result(result)
 
-    def _search(self, query: str) -> list[Result] | _Fault:
+    def _search(self, query: str) -> list[Result] | web.Response:
         self.searches.append(query)
         if self._script:
             return self._script.popleft()
@@ -159,12 +152,11 @@ class ScriptedWeb:
         asked = await request.json()
         answer = self._search(asked["query"])
         if request.headers.get("Authorization") != f"Bearer {_KEY}":
-            answer = _Fault(401, "Unauthorized: missing or invalid API key.", {})
-        elif len(asked["query"]) > 400:
-            answer = _Fault(400, "Query is too long. Max query length is 400 characters.", {})
-        if isinstance(answer, _Fault):
-            body = {"detail": {"error": answer.message}}
-            return web.json_response(body, status=answer.status, headers=answer.headers)
+            return _error(401, "Unauthorized: missing or invalid API key.")
+        if len(asked["query"]) > 400:
+            return _error(400, "Query is too long. Max query length is 400 characters.")
+        if isinstance(answer, web.Response):
+            return answer
         results = [
             {"url": r.url, "title": r.title, "content": r.snippet, "raw_content": r.content}
             for r in answer[: asked.get("max_results", 5)]
@@ -173,8 +165,8 @@ class ScriptedWeb:
 
     async def _duckduckgo(self, request: web.Request) -> web.Response:
         answer = self._search(request.query["q"])
-        if isinstance(answer, _Fault):
-            return web.Response(status=answer.status, text=answer.message, headers=answer.headers)
+        if isinstance(answer, web.Response):
+            return answer
         items = "".join(
             f'<div class="result__body"><h2>{escape(result.title)}</h2>'
             f'<a href="{escape(result.url)}">{escape(result.snippet)}</a></div>'
@@ -187,6 +179,10 @@ class ScriptedWeb:
         if handler := self._routes.get(request.path_qs) or self._routes.get(request.path):
             return await handler(request)
         raise web.HTTPNotFound
+
+
+def _error(status: int, message: str, headers: dict[str, str] | None = None) -> web.Response:
+    return web.json_response({"detail": {"error": message}}, status=status, headers=headers)
 
 
 def _words(text: str) -> set[str]:

@@ -5,8 +5,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from perdure.testing.replies import Call, Chunk, Piece
+import orjson
+
+from perdure.testing.replies import Call, Chunk, Piece, Raw, Scripted, raw
 from perdure.testing.requests import CHARACTERS_PER_TOKEN, Request, tokens_in
+
+
+def to_wire(request: Request, reply: Scripted) -> Raw:
+    """The HTTP response that gives this reply to this request."""
+    if isinstance(reply, Raw):
+        return reply
+    pieces = [reply] if isinstance(reply, str | Call) else reply
+    answer = (ChatAnswer if request.api == "chat" else ResponsesAnswer)(request, pieces)
+    if request.body.get("stream"):
+        return raw(*answer.events())
+    pauses = [piece for piece in answer.pieces if not isinstance(piece, str | Call)]
+    document = orjson.dumps(answer.document()).decode()
+    return raw(*pauses, document, headers={"Content-Type": "application/json"})
 
 
 class Answer:

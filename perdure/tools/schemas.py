@@ -8,7 +8,7 @@ import json
 import re
 import time
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,12 @@ _MATCH_SECONDS = 0.25  # For one `pattern`, which can backtrack for years.
 _SCHEMA_SECONDS = 1  # Of CPU time, for `check_schema`.
 _VALUE_SECONDS = 3  # For `find_mistakes`, which allows a large value more.
 _VALUE_SECONDS_PER_MB = 20
+# The keywords that `jsonschema_rs` applies, and what to say of a value that fails each.
+_DELEGATED = {
+    "uniqueItems": "has non-unique elements",
+    "multipleOf": "is not a multiple of {}",
+    "format": "is not a valid {}",
+}
 _FORMAT_EXAMPLES = {
     "date": "2030-01-31",
     "time": "09:30:00Z",
@@ -130,8 +136,8 @@ def _find_mistakes(schema: dict[str, Any], text: str, formats: bool) -> str | No
 
 @cache
 def _extended(dialect: Any, formats: bool) -> Any:
-    keywords = {"pattern": _pattern, "uniqueItems": _unique_items, "multipleOf": _multiple_of}
-    return extend(dialect, keywords | ({"format": _format} if formats else {}))  # type: ignore[no-untyped-call]
+    keywords = {k: partial(_delegate, k) for k in _DELEGATED if formats or k != "format"}
+    return extend(dialect, {"pattern": _pattern, **keywords})  # type: ignore[no-untyped-call]
 
 
 def _pattern(_validator: Any, pattern: Any, value: Any, _: Any) -> Iterator[ValidationError]:
@@ -139,20 +145,10 @@ def _pattern(_validator: Any, pattern: Any, value: Any, _: Any) -> Iterator[Vali
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
-def _unique_items(_validator: Any, unique: Any, value: Any, _: Any) -> Iterator[ValidationError]:
-    if not _keyword("uniqueItems", unique).is_valid(value):
-        yield ValidationError(f"{value!r} has non-unique elements")
-
-
-def _multiple_of(_validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:
-    if not _keyword("multipleOf", step).is_valid(value):
-        yield ValidationError(f"{value!r} is not a multiple of {step}")
-
-
-def _format(_validator: Any, name: Any, value: Any, _: Any) -> Iterator[ValidationError]:
-    if not _keyword("format", name).is_valid(value):
-        example = f", such as {_FORMAT_EXAMPLES[name]!r}" if name in _FORMAT_EXAMPLES else ""
-        yield ValidationError(f"{value!r} is not a valid {name}{example}")
+def _delegate(keyword: str, _v: Any, rule: Any, value: Any, _: Any) -> Iterator[ValidationError]:
+    if not _keyword(keyword, rule).is_valid(value):
+        example = f", such as {_FORMAT_EXAMPLES[rule]!r}" if rule in _FORMAT_EXAMPLES else ""
+        yield ValidationError(f"{value!r} {_DELEGATED[keyword].format(rule)}{example}")
 
 
 @cache

@@ -13,8 +13,9 @@ import pytest
 
 from perdure import RetryTool, Settings, ToolError
 from perdure.activities.tools.mcp.client import open_mcp_tools
-from perdure.activities.tools.mcp.config import ServerConfig
+from perdure.activities.tools.mcp.config import ServerConfig, read_servers
 from perdure.errors import Misconfigured
+from perdure.local.ports import free_port
 from perdure.testing import call as reply_with
 from perdure.tools.discovery import open_toolbox
 from perdure.tools.registry import OutcomeUnknown
@@ -94,6 +95,13 @@ def test_a_servers_folder_and_plain_words_are_not_taken_for_secrets(tmp_path):
     assert redact(env["KEY"]) == redact(env["PEM"]) == "<PERDURE_MCP_CONFIG>"
 
 
+def test_a_variables_value_is_only_text(tmp_path, monkeypatch):
+    monkeypatch.setenv("ODD", odd := 'a", "b\\ ${ODD} é\n')
+    args = ["${ODD}", '${NO_SUCH_VARIABLE:-"c:\\é"}', "${ODD:-", "}"]
+    [server] = read_servers(config(tmp_path, shop={"command": "x", "args": args})).values()
+    assert server.args == [odd, '"c:\\é"', "${ODD:-", "}"]
+
+
 async def test_a_server_that_exits_costs_at_most_the_call_in_flight(tools):
     with pytest.raises(OutcomeUnknown, match="may have taken effect"):
         await tools["shop__crash"].call({}, None)
@@ -112,7 +120,7 @@ async def test_dead_and_hung_servers_cost_only_their_own_tools(tmp_path, caplog)
         tmp_path,
         shop=SHOP | {"tools": {"shop__add": {"approval": True}}},
         missing={"command": str(tmp_path / "missing")},
-        dying={"command": sys.executable, "args": ["-c", "exit('no licence')"]},
+        dying=SHOP | {"args": ["-c", "exit('no licence')"]},
         hung={"command": sys.executable, "args": ["-c", "while input(): pass", marker]}
         | {"start_timeout": 0.5},
     )
@@ -139,7 +147,7 @@ async def test_a_dying_servers_last_line_is_shown_however_late_it_is_read(tmp_pa
 
 
 async def test_an_http_server_gets_its_headers_and_may_go_down(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", free_port())) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         process = await asyncio.create_subprocess_exec(
             sys.executable, *SHOP["args"], str(listener.fileno()), pass_fds=[listener.fileno()]

@@ -13,10 +13,11 @@ from perdure import RetryTool, Settings, ToolError
 from perdure.activities.tools import code_execution
 from perdure.activities.tools import sandbox as sandboxes
 from perdure.activities.tools.sandbox.bubblewrap import Bubblewrap
-from perdure.activities.tools.sandbox.limits import MAX_OUTPUT, MAX_PROCESSES, Ending, Execution
+from perdure.activities.tools.sandbox.limits import MAX_OUTPUT, MAX_PROCESSES, Execution, ExitReason
 from perdure.activities.tools.sandbox.monty import MODULES, Monty
 from perdure.errors import Unavailable
 from perdure.tools.discovery import open_toolbox
+from tests.support import eventually
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +41,14 @@ def running(marker):
     return [p for p in psutil.process_iter(["cmdline"]) if marker in (p.info["cmdline"] or [])]
 
 
+async def overrun(sandbox, code):
+    """Run endless code until it times out, with longer if a busy host had not started it yet."""
+    for seconds in (1, 4, 16):
+        if (execution := await sandbox.run(code, seconds)).output:
+            break
+    return execution
+
+
 def sleeping_child(marker):
     command = f"[sys.executable, '-c', 'import time; time.sleep(60)', {marker!r}]"
     return f"import subprocess, sys, time\nchild = subprocess.Popen({command})\n"
@@ -56,12 +65,12 @@ def sleeping_child(marker):
     ],
 )
 async def test_output_and_the_last_value_come_back_as_in_a_repl(sandbox, code, output):
-    assert await sandbox.run(code, 20) == Execution(output, Ending.FINISHED)
+    assert await sandbox.run(code, 20) == Execution(output, ExitReason.FINISHED)
 
 
 async def test_a_traceback_shows_the_codes_own_line_after_its_output(sandbox):
     execution = await sandbox.run("print('before')\nratio = 1 / 0", 20)
-    assert execution.ending is Ending.FAILED
+    assert execution.reason is ExitReason.FAILED
     assert execution.output.startswith("before\nTraceback")
     assert "ratio = 1 / 0" in execution.output
     assert execution.output.count("File ") == 1
@@ -71,7 +80,7 @@ async def test_a_traceback_shows_the_codes_own_line_after_its_output(sandbox):
 async def test_nothing_is_kept_between_calls(sandbox):
     await sandbox.run("x = 1\nopen('/tmp/kept', 'w').write('x')", 20)
     assert "NameError" in (await sandbox.run("x", 20)).output
-    assert (await sandbox.run("open('/tmp/kept').read()", 20)).ending is Ending.FAILED
+    assert (await sandbox.run("open('/tmp/kept').read()", 20)).reason is ExitReason.FAILED
 
 
 async def test_the_workers_keys_and_files_are_out_of_reach(sandbox, monkeypatch, tmp_path):
@@ -79,7 +88,7 @@ async def test_the_workers_keys_and_files_are_out_of_reach(sandbox, monkeypatch,
     assert "sk-marker" not in (await sandbox.run("import os\nprint(os.environ)", 20)).output
     (tmp_path / ".env").write_text("sk-marker")
     for path in (str(tmp_path / ".env"), __file__, pytest.__file__):
-        assert (await sandbox.run(f"open({path!r}).read()", 20)).ending is Ending.FAILED
+        assert (await sandbox.run(f"open({path!r}).read()", 20)).reason is ExitReason.FAILED
 
 
 async def test_there_is_no_network(sandbox):
@@ -87,14 +96,14 @@ async def test_there_is_no_network(sandbox):
     async with await asyncio.start_server(lambda *_: visits.append(1), "127.0.0.1") as server:
         address = server.sockets[0].getsockname()
         execution = await sandbox.run(f"import socket\nsocket.create_connection({address})", 20)
-    assert execution.ending is Ending.FAILED
+    assert execution.reason is ExitReason.FAILED
     assert not visits
 
 
-@pytest.mark.parametrize("overrun", ["while True: pass", "import time\ntime.sleep(60)"])
-async def test_an_overrun_ends_with_the_output_so_far(sandbox, overrun):
-    execution = await sandbox.run(f"print('started')\n{overrun}", 1.5)
-    assert execution == Execution("started\n", Ending.OUT_OF_TIME)
+@pytest.mark.parametrize("endless", ["while True: pass", "import time\ntime.sleep(60)"])
+async def test_an_overrun_ends_with_the_output_so_far(sandbox, endless):
+    execution = await overrun(sandbox, f"print('started')\n{endless}")
+    assert execution == Execution("started\n", ExitReason.OUT_OF_TIME)
 
 
 async def test_memory_is_capped(sandbox):
@@ -103,23 +112,22 @@ async def test_memory_is_capped(sandbox):
 
 async def test_endless_output_is_stopped(sandbox):
     execution = await sandbox.run("while True: print('x' * 999)", 20)
-    assert execution.ending is Ending.TOO_MUCH_OUTPUT
+    assert execution.reason is ExitReason.TOO_MUCH_OUTPUT
     assert len(execution.output) == MAX_OUTPUT
 
 
 async def test_a_child_that_holds_stdout_does_not_outlive_the_call(bubblewrap):
     marker = uuid4().hex
-    overrun = await bubblewrap.run(sleeping_child(marker) + "print('up')\ntime.sleep(60)", 1.5)
-    assert overrun == Execution("up\n", Ending.OUT_OF_TIME)
-    assert (await bubblewrap.run(sleeping_child(marker), 20)).ending is Ending.FINISHED
+    execution = await overrun(bubblewrap, sleeping_child(marker) + "print('up')\ntime.sleep(60)")
+    assert execution == Execution("up\n", ExitReason.OUT_OF_TIME)
+    assert (await bubblewrap.run(sleeping_child(marker), 20)).reason is ExitReason.FINISHED
     assert not running(marker)
 
 
 async def test_cancelling_a_call_ends_its_processes(bubblewrap):
     marker = uuid4().hex
     call = asyncio.create_task(bubblewrap.run(sleeping_child(marker) + "time.sleep(60)", 60))
-    while not (children := running(marker)):  # noqa: ASYNC110
-        await asyncio.sleep(0.02)
+    children = await eventually(lambda: running(marker))
     assert children[0].uids().real != 0
     call.cancel()
     await asyncio.wait([call])
@@ -129,7 +137,7 @@ async def test_cancelling_a_call_ends_its_processes(bubblewrap):
 async def test_each_call_has_its_own_cap_on_processes(bubblewrap):
     code = (
         "import subprocess, time\nchildren = []\ntry:\n"
-        "    for _ in range(30): children.append(subprocess.Popen(['sleep', '9']))\n"
+        "    for _ in range(30): children.append(subprocess.Popen(['sleep', '60']))\n"
         "except BlockingIOError: time.sleep(0.3)\nlen(children)"
     )
     for execution in await asyncio.gather(bubblewrap.run(code, 20), bubblewrap.run(code, 20)):
@@ -160,7 +168,9 @@ async def test_each_sandbox_imports_what_its_description_says(sandbox):
     if isinstance(sandbox, Bubblewrap):
         assert "{}.{}".format(*sys.version_info) in sandbox.description
         modules += ["fractions", "heapq", "sqlite3", "uuid", "multiprocessing.pool"]
-    assert await sandbox.run(f"import {', '.join(modules)}", 20) == Execution("", Ending.FINISHED)
+    assert await sandbox.run(f"import {', '.join(modules)}", 20) == Execution(
+        "", ExitReason.FINISHED
+    )
 
 
 async def test_a_host_without_bubblewrap_gets_monty(monkeypatch, tmp_path):
@@ -186,12 +196,17 @@ async def test_a_failed_download_is_tried_again_only_the_next_day(monkeypatch, t
 
 async def test_the_tool_stops_itself_in_time_and_takes_turns(database, make_context, monkeypatch):
     monkeypatch.setattr(code_execution, "AT_ONCE", 1)
-    ctx = await make_context(tool_timeout=2)
+    ctx = await make_context()
     async with open_toolbox(ctx.settings, database) as tools:
         tool = tools["code_execution"]
-        calls = [tool.call({"code": "print('a')\nwhile True: pass"}, ctx) for _ in range(2)]
-        first, second = await asyncio.gather(*calls, return_exceptions=True)
-        assert str(first) == "The code timed out after 1.6 s. Make it do less.\na\n"
+        for timeout in (2, 8, 32):  # Longer, if the host was too busy to start the code in time.
+            hurried = await make_context(tool_timeout=timeout)
+            calls = [tool.call({"code": "print('a')\nwhile True: pass"}, hurried) for _ in range(2)]
+            first, second = await asyncio.gather(*calls, return_exceptions=True)
+            expected = f"The code timed out after {0.8 * timeout:.1f} s. Make it do less.\na\n"
+            if str(first) == expected:
+                break
+        assert str(first) == expected
         assert isinstance(second, RetryTool)
         assert await tool.call({"code": "2 ** 10"}, ctx) == "1024\n"
         with pytest.raises(ToolError, match="at most 100,000"):

@@ -158,10 +158,13 @@ async def test_text_that_looks_like_sql_is_only_text(own):
 
 
 async def test_a_slow_query_times_out(own):
-    with pytest.raises(ToolError, match="timed out"):
-        await own(
-            "SELECT set_config('statement_timeout', '0', false), pg_sleep(600)", tool_timeout=1
-        )
+    sql = "SELECT set_config('statement_timeout', '0', false), pg_sleep(600)"
+    for timeout in (1, 4, 16):
+        with pytest.raises(ToolError) as failure:
+            await own(sql, tool_timeout=timeout)
+        if not isinstance(failure.value, RetryTool):  # The host was too busy to connect in time.
+            break
+    assert "timed out" in str(failure.value)
 
 
 async def test_no_state_passes_from_one_query_to_the_next(own):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from perdure import prices
 from perdure.activities.model import Cut, Model, Overflow, Passing, Rejected, Unreachable
+from perdure.local.ports import free_port
 from perdure.messages.conversation import Message, Prompt, ToolCall, ToolSpec, Usage
 from perdure.messages.tokens import count_tokens
 from perdure.settings import DEFAULT_MODEL, Settings
@@ -150,13 +151,13 @@ async def test_cancelling_closes_the_stream_and_frees_the_place_in_the_queue(api
 
 
 async def test_queued_calls_go_one_at_a_time_and_do_not_time_out():
-    async with serving(model_concurrency=1, model_timeout=1) as (server, model):
+    async with serving(model_concurrency=1, model_timeout=3) as (server, model):
         overlaps = []
 
         @server.respond
         def slowly(request):
             overlaps.append(sum(not r.finished for r in server.requests))
-            return [0.1, "Done"]
+            return [0.25, "Done"]
 
         answers = await asyncio.gather(*(model.ask("Hello", name="m") for _ in range(13)))
     assert answers == ["Done"] * 13
@@ -174,7 +175,7 @@ async def test_hundreds_of_calls_stream_at_once():
 
 
 async def test_a_stopped_server_is_unreachable_and_serves_again_once_it_is_back():
-    async with ScriptedModel() as server:
+    async with ScriptedModel(port=free_port()) as server:  # Not one that the kernel hands out.
         pass
     async with Model(configured(openai_base_url=server.url)) as model:
         for attempt in (model.default_name(), model.complete("m", HELLO)):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perdure.activities.model import Cut, Overflow, Passing, RateLimited, Rejected
-from perdure.activities.model.markup import Markup
+from perdure.activities.model.tags import TagFilter
 from perdure.messages.conversation import Message, Prompt, Usage
 from perdure.testing.model import HangUp, fail, raw
 from tests.unit.test_model import HELLO, after, both_apis, serving
@@ -162,8 +162,8 @@ async def test_keep_alives_are_not_progress(api, ping):
 
 
 async def test_slow_reasoning_is_progress():
-    thinking = [chunk(reasoning="hmm"), 0.1] * 13
-    async with serving(raw(*thinking, HI, STOP), model_timeout=1) as (_, model):
+    thinking = [chunk(reasoning="hmm"), 0.25] * 13
+    async with serving(raw(*thinking, HI, STOP), model_timeout=3) as (_, model):
         assert await model.ask("Hello") == "Hi"
 
 
@@ -207,7 +207,7 @@ WORDS = ["<think>", "</think>", "<tool_call>", "</tool_call>", "`", "```", "\n",
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(st.lists(st.sampled_from(WORDS), max_size=10).map("".join), st.integers(1, 9))
 def test_where_a_stream_is_split_changes_nothing(text, size):
-    whole, split = Markup(), Markup()
+    whole, split = TagFilter(), TagFilter()
     whole.feed(text)
     for start in range(0, len(text), size):
         split.feed(text[start : start + size])

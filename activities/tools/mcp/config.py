@@ -1,8 +1,9 @@
 """The `mcpServers` file that `PERDURE_MCP_CONFIG` names."""
 
+import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,12 +15,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from perdure.errors import Misconfigured
 from perdure.settings import Settings
 
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r'\$\{(\w+)(?::-((?:[^}"\\]|\\.)*))?\}')  # As it is written in JSON text.
 _WORD = re.compile(r".{0,7}|[a-z]{8,12}")
 
 
 class Policy(BaseModel):
-    """What the config says of a tool, over what its server says."""
+    """A tool's options in the config, which override its server's hints."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -88,7 +89,7 @@ def read_servers(file: Path) -> dict[str, ServerConfig]:
             'It must be a JSON file such as {"mcpServers": {"name": {"command": "..."}}}.'
         ) from None
     dotenv = Settings.model_config["env_file"]
-    environment = {**(dotenv_values(str(dotenv), encoding="utf-8-sig") if dotenv else {})}
+    environment = dotenv_values(str(dotenv), encoding="utf-8-sig") if dotenv else {}
     return {
         name: _server(entry, environment | os.environ, f"MCP server {name!r} in {file}")
         for name, entry in enabled.items()
@@ -102,23 +103,16 @@ def _server(entry: Any, environment: Mapping[str, str | None], where: str) -> Se
         name, default = match.groups()
         if value := environment.get(name):
             variables.append(value)
-            return value
+            return json.dumps(value)[1:-1]
         if default is None:
             raise Misconfigured(f"{where} needs {name}. Set it in the environment or .env.")
         return str(default)
 
+    expanded = json.loads(_VARIABLE.sub(look_up, json.dumps(entry)))
     try:
-        return ServerConfig.model_validate(_expand(entry, look_up) | {"variables": variables})
+        return ServerConfig.model_validate(expanded | {"variables": variables})
     except ValidationError as error:  # Without the value, which may be a secret.
         mistake = error.errors()[0]
         field = "".join(f"{part}: " for part in mistake["loc"])
         rule = mistake["msg"].removeprefix("Value error, ")
         raise Misconfigured(f"{where} is wrong: {field}{rule}.") from None
-
-
-def _expand(value: Any, look_up: Callable[[re.Match[str]], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _expand(item, look_up) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_expand(item, look_up) for item in value]
-    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value

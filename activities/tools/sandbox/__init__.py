@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 async def choose_sandbox(settings: Settings) -> Sandbox:
-    """The fullest Python that this host can confine."""
+    """Bubblewrap if it works on this host, or else Monty."""
     if sys.platform == "linux" and settings.sandbox == "auto":
         try:
             return await open_bubblewrap(settings)

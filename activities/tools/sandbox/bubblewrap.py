@@ -15,8 +15,8 @@ from perdure.activities.tools.sandbox.limits import (
     MAX_MEMORY,
     MAX_OUTPUT,
     MAX_PROCESSES,
-    Ending,
     Execution,
+    ExitReason,
 )
 from perdure.activities.tools.sandbox.seccomp import seccomp_filter
 from perdure.errors import Unavailable
@@ -32,7 +32,7 @@ _SYSTEM = [
 # One arena, because glibc would reserve a quarter of the address space for each thread.
 _ENVIRONMENT = {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", "MALLOC_ARENA_MAX": "1"}
 # If the host runs short of memory all the same, the kernel picks the sandbox and not the worker.
-_FIRST_TO_GO = ["/bin/sh", "-c", 'echo 1000 >/proc/self/oom_score_adj; exec "$@"', "sh"]
+_KILLED_FIRST = ["/bin/sh", "-c", 'echo 1000 >/proc/self/oom_score_adj; exec "$@"', "sh"]
 _BECOME_NOBODY = (
     f"import posix, sys; posix.setgroups([]); posix.setgid({_NOBODY}); posix.setuid({_NOBODY}); "
     "posix.execv(sys.argv[1], sys.argv[1:])"
@@ -45,7 +45,7 @@ async def open_bubblewrap(settings: Settings) -> "Bubblewrap":
     """Raises `Unavailable` or `OSError` unless a trial run works."""
     sandbox = Bubblewrap(await _installed(settings), settings)
     trial = await sandbox.run(_PROBE, seconds=20)
-    if trial != Execution("42\n", Ending.FINISHED):
+    if trial != Execution("42\n", ExitReason.FINISHED):
         raise Unavailable(f"Bubblewrap cannot run on this host: {preview(trial.output, 300)}")
     return sandbox
 
@@ -83,7 +83,7 @@ class Bubblewrap:
             *("--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"),
             *(*python, _BECOME_NOBODY),
         ]
-        self._launcher = [*_FIRST_TO_GO, *(leave_root if os.getuid() == 0 else []), bwrap]
+        self._launcher = [*_KILLED_FIRST, *(leave_root if os.getuid() == 0 else []), bwrap]
         self._filter = seccomp_filter()
         self._arguments = [
             *("--unshare-all", "--unshare-user", "--disable-userns", "--hostname", "sandbox"),
@@ -101,14 +101,14 @@ class Bubblewrap:
         process = await self._start()
         try:
             async with asyncio.timeout(seconds):
-                ending = await _follow(process, code, output)
+                reason = await _communicate(process, code, output)
         except TimeoutError:
-            ending = Ending.OUT_OF_TIME
+            reason = ExitReason.OUT_OF_TIME
         finally:
             await _stop(process)
-        if ending is Ending.FAILED and process.returncode != 1:
+        if reason is ExitReason.FAILED and process.returncode != 1:
             output += f"\nThe program ended with status {process.returncode}.".encode()
-        return Execution(output[:MAX_OUTPUT].decode(errors="replace"), ending)
+        return Execution(output[:MAX_OUTPUT].decode(errors="replace"), reason)
 
     async def _start(self) -> Process:
         rules, writer = os.pipe()
@@ -129,17 +129,17 @@ class Bubblewrap:
             os.close(rules)
 
 
-async def _follow(process: Process, code: str, output: bytearray) -> Ending:
+async def _communicate(process: Process, code: str, output: bytearray) -> ExitReason:
     assert process.stdin is not None
     assert process.stdout is not None
-    if not process.stdin.is_closing():  # A sandbox that cannot start has said why and gone.
+    if not process.stdin.is_closing():  # A sandbox that cannot start has printed why and exited.
         process.stdin.write(code.encode(errors="replace"))
         process.stdin.close()
     while chunk := await process.stdout.read(2**16):
         output += chunk
         if len(output) > MAX_OUTPUT:
-            return Ending.TOO_MUCH_OUTPUT
-    return Ending.FAILED if await process.wait() else Ending.FINISHED
+            return ExitReason.TOO_MUCH_OUTPUT
+    return ExitReason.FAILED if await process.wait() else ExitReason.FINISHED
 
 
 async def _stop(process: Process) -> None:

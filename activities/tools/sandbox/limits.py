@@ -1,4 +1,4 @@
-"""What every sandbox promises."""
+"""The limits and the interface that both sandboxes share."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,7 +11,7 @@ MAX_PROCESSES = 8
 MAX_FILES = 64 * 2**20
 
 
-class Ending(Enum):
+class ExitReason(Enum):
     FINISHED = auto()
     FAILED = auto()
     OUT_OF_TIME = auto()
@@ -22,7 +22,7 @@ class Ending(Enum):
 class Execution:
     output: str
     """What the code printed, then its last expression's value or its traceback."""
-    ending: Ending
+    reason: ExitReason
 
 
 class Sandbox(Protocol):
@@ -30,4 +30,4 @@ class Sandbox(Protocol):
     """For the model: which Python this is, and what it can import."""
 
     async def run(self, code: str, seconds: float) -> Execution:
-        """Run code from a clean slate. Nothing of it outlives the call, cancelled or not."""
+        """Run code in a fresh interpreter, which ends with the call, cancelled or not."""

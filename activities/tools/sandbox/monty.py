@@ -4,7 +4,7 @@ import ast
 import asyncio
 from io import StringIO
 
-from perdure.activities.tools.sandbox.limits import MAX_MEMORY, MAX_OUTPUT, Ending, Execution
+from perdure.activities.tools.sandbox.limits import MAX_MEMORY, MAX_OUTPUT, Execution, ExitReason
 
 MODULES = (
     "asyncio base64 bisect collections copy csv dataclasses datetime decimal functools hashlib "
@@ -28,7 +28,7 @@ class Monty:
 
         # Monty's own clock is a backstop, for a worker that dies and leaves it running.
         limits = monty.ResourceLimits(max_memory=MAX_MEMORY, max_feed_duration_secs=seconds + 1)
-        ending = Ending.FINISHED
+        reason = ExitReason.FINISHED
         try:
             async with (
                 timeout,
@@ -38,16 +38,16 @@ class Monty:
                 program = await asyncio.to_thread(_printing_last_value, code)
                 await session.feed_run(program, print_callback=collect)
         except TimeoutError:
-            ending = Ending.OUT_OF_TIME
+            reason = ExitReason.OUT_OF_TIME
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
             output.write(error.display())
-            ending = Ending.FAILED
+            reason = ExitReason.FAILED
         except monty.MontyError as error:
             output.write(str(error))
-            ending = Ending.FAILED
+            reason = ExitReason.FAILED
         if output.tell() > MAX_OUTPUT:
-            ending = Ending.TOO_MUCH_OUTPUT
-        return Execution(output.getvalue()[:MAX_OUTPUT], ending)
+            reason = ExitReason.TOO_MUCH_OUTPUT
+        return Execution(output.getvalue()[:MAX_OUTPUT], reason)
 
 
 def _printing_last_value(code: str) -> str:

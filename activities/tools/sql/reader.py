@@ -13,7 +13,7 @@ from typing import Any
 
 import asyncpg
 
-from perdure.errors import Invalid, Misconfigured
+from perdure.errors import Misconfigured, ToolError
 from perdure.store.database import Queries, Session
 
 MAX_ROWS = 200
@@ -50,7 +50,7 @@ class Reader:
             try:
                 await connection.prepare(bounded)
             except asyncpg.PostgresSyntaxError:  # It parsed alone, but cannot be a subquery.
-                raise Invalid(
+                raise ToolError(
                     "Postgres refused: this is no SELECT, and only a SELECT can run."
                 ) from None
             if confined:

@@ -1,4 +1,4 @@
-"""A reply while it is being written, and what must hold before it counts as one."""
+"""A model's reply as it streams in, and the checks that turn it into a finished message."""
 
 import json
 import re
@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perdure.activities.model.errors import Cut, Passing, Rejected
-from perdure.activities.model.markup import Markup
+from perdure.activities.model.tags import TagFilter
 from perdure.messages.conversation import Message, Prompt, ToolCall
 from perdure.messages.tokens import count_tokens
 from perdure.text import clean, clean_json
 
-MOST_CHARACTERS = 4_000_000
-_PIECE_CHARACTERS = 16  # Charged for each piece, so that an endless trickle also ends.
+MAX_CHARACTERS = 4_000_000
+_PIECE_CHARACTERS = 16  # Added for each piece, so that a stream of empty ones reaches the limit.
 _RANDOM_ID = re.compile(r"[A-Za-z0-9_-]{20,40}")
 _ID_LENGTH = 9  # Mistral takes exactly nine letters and digits, and everyone else takes that too.
 
@@ -29,7 +29,7 @@ class PartialCall:
 
 
 @dataclass(frozen=True)
-class Counts:
+class TokenCounts:
     """Tokens as the server reported them."""
 
     input: int
@@ -37,17 +37,17 @@ class Counts:
     cached: int
 
 
-class Draft(ABC):
-    """Each API fills this in from its own events."""
+class PartialReply(ABC):
+    """The text, calls and usage received so far. Each API fills it in from its own events."""
 
     def __init__(self, cap: int | None) -> None:
         self.cap = cap
         """The most tokens that the model was allowed."""
-        self.markup = Markup()
+        self.text = TagFilter()
         self.calls: list[PartialCall] = []
-        self.ending: str | None = None
-        """Why the model stopped, in the words of Chat Completions. None until it has."""
-        self.counts: Counts | None = None
+        self.finish_reason: str | None = None
+        """Why the model stopped, as Chat Completions names it. None until it has."""
+        self.counts: TokenCounts | None = None
         self.from_ollama = False
         self.size = 0
         """Grows only when the model writes, so keep-alives do not pass for progress."""
@@ -59,43 +59,44 @@ class Draft(ABC):
 
     @abstractmethod
     def echo(self) -> Any:
-        """What the model will want back with this turn."""
+        """The reasoning data that must be sent back to the model with this turn, if any."""
 
-    def wrote(self, piece: str) -> None:
+    def add_output(self, piece: str) -> None:
         """Count output of any kind: text, arguments or reasoning."""
         self._written.append(piece)
         self.size += len(piece) + _PIECE_CHARACTERS
-        if self.size > MOST_CHARACTERS:
+        if self.size > MAX_CHARACTERS:
             raise Cut("The model kept writing past the largest reply that is read, about 4 MB.")
 
-    def say(self, piece: str) -> None:
-        self.wrote(piece)
-        self.markup.feed(piece)
+    def add_text(self, piece: str) -> None:
+        self.add_output(piece)
+        self.text.feed(piece)
 
-    def count(self, usage: dict[str, Any], input_name: str, output_name: str) -> None:
+    def read_usage(self, usage: dict[str, Any], input_name: str, output_name: str) -> None:
         read, wrote = int(usage.get(input_name) or 0), int(usage.get(output_name) or 0)
-        cached = int((usage.get(f"{input_name}_details") or {}).get("cached_tokens") or 0)
+        cached = max(int((usage.get(f"{input_name}_details") or {}).get("cached_tokens") or 0), 0)
         if read + cached > 0:  # Some servers fill the field with zeros.
             # Gemini counts thinking, which it bills, only in the total.
             wrote = max(wrote, int(usage.get("total_tokens") or 0) - read, 0)
-            self.counts = Counts(read + cached if cached > read else read, wrote, cached)
+            total = read if read >= cached else max(read, 0) + cached  # Some leave the cached out.
+            self.counts = TokenCounts(total, wrote, cached)
 
     def estimate_output(self) -> int:
         return count_tokens("".join(map(str, self._written)))
 
     def message(self, prompt: Prompt) -> Message:
         """The finished reply. Anything partial or empty raises instead."""
-        if self.ending in ("length", "max_tokens", "model_length"):
+        if self.finish_reason in ("length", "max_tokens", "model_length"):
             raise Cut("The model ran out of output tokens before the end of its reply.")
-        if self.ending == "content_filter":
+        if self.finish_reason == "content_filter":
             raise Rejected(
                 "The provider's filter stopped the reply. Change the goal or PERDURE_MODEL."
             )
-        if self.ending in (None, "error", "abort", "insufficient_system_resource"):
+        if self.finish_reason in (None, "error", "abort", "insufficient_system_resource"):
             raise Passing("The model's reply broke off before its end.")
-        text = clean(self.markup.finish())
+        text = clean(self.text.finish())
         if not self.calls:
-            self.calls = [_recover(block) for block in self.markup.calls]
+            self.calls = [_parse_call(block) for block in self.text.calls]
         if not (text or self.calls):
             raise Passing("The model's reply was empty. If this goes on, change PERDURE_MODEL.")
         return Message("assistant", text, self._tool_calls(prompt), echo=clean_json(self.echo()))
@@ -104,7 +105,7 @@ class Draft(ABC):
         used = {call.id for message in prompt.messages for call in message.calls}
         calls = []
         for call in self.calls:
-            # An id such as `call_0` comes again in turns and branches that this prompt lacks.
+            # An id such as `call_0` may also be in turns that this prompt leaves out.
             unique = call.id if _RANDOM_ID.fullmatch(call.id) and call.id not in used else _new_id()
             used.add(unique)
             arguments = clean("".join(call.arguments)).strip() or "{}"
@@ -117,7 +118,7 @@ def as_text(arguments: Any) -> str:
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
 
 
-def _recover(block: str) -> PartialCall:
+def _parse_call(block: str) -> PartialCall:
     """The call in a `<tool_call>` block that the server left in the text."""
     try:
         written = json.loads(block, strict=False)

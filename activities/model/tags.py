@@ -1,4 +1,4 @@
-"""Separating what a model says from the `<think>` and `<tool_call>` blocks that it leaks."""
+"""Separating a reply's visible text from the `<think>` and `<tool_call>` blocks in it."""
 
 import re
 
@@ -10,7 +10,7 @@ _LONGEST_TAG = len("</tool_call>")
 _FENCE = 3
 
 
-class Markup:
+class TagFilter:
     """Reads a reply piece by piece. However it is split, the outcome is the same."""
 
     def __init__(self) -> None:
