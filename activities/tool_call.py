@@ -100,7 +100,7 @@ class _ToolCall:
             return await self._call(tool, args, key)
 
     async def _same_call_before(self, tool: Tool, args: Arguments) -> Row | None:
-        """An earlier call with these arguments that crashed workers, or whose outcome is unknown."""
+        """An earlier call with these arguments that crashed workers or may have taken effect."""
         unsettled: list[Row] = self.step["unsettled"]
         for earlier in unsettled:
             with suppress(ToolError):

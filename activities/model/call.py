@@ -132,7 +132,8 @@ class _Caller:
             )
             raise ModelFailed(
                 f"The goal, instructions, tools and latest message take about {tokens:,} tokens, "
-                f"and a prompt may hold {self._limit:,}. Shorten them or offer fewer tools. {remedy}"
+                f"and a prompt may hold {self._limit:,}. Shorten them or offer fewer tools. "
+                f"{remedy}"
             )
         return transcript
 
