@@ -9,7 +9,7 @@ x-unprivileged: &unprivileged
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
-x-patient: &patient
+x-health-timing: &health-timing
   interval: 5s
   timeout: 5s
   retries: 5
@@ -29,7 +29,7 @@ x-perdure-environment: &perdure-environment
   PERDURE_API_TOKEN: ${PERDURE_API_TOKEN:-}
   PERDURE_SECRETS_DIR: /secrets/perdure
   PERDURE_TASK_QUEUE: ${PERDURE_TASK_QUEUE:-perdure}
-  PERDURE_TEMPORAL_UI_URL: ${PERDURE_TEMPORAL_UI_URL:-http://localhost:${TEMPORAL_UI_PORT:-8233}}
+  PERDURE_TEMPORAL_UI_URL: &ui-url ${PERDURE_TEMPORAL_UI_URL:-http://localhost:${TEMPORAL_UI_PORT:-8233}}
   TEMPORAL_ADDRESS: temporal:7233
   TEMPORAL_NAMESPACE: ${TEMPORAL_NAMESPACE:-default}
 
@@ -43,7 +43,7 @@ services:
     ports: ["127.0.0.1:${PERDURE_PORT:-8000}:8000"]
     volumes: ["perdure-secrets:/secrets/perdure:ro"]
     healthcheck:
-      <<: *patient
+      <<: *health-timing
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz')"]
 
   worker:
@@ -70,7 +70,7 @@ services:
       - { type: bind, source: "${PERDURE_TOOLS:-./deploy}", target: /tools, read_only: true }
     stop_grace_period: 150s # A worker gives its calls in flight two minutes to finish.
     healthcheck:
-      <<: *patient
+      <<: *health-timing
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9100/healthz')"]
 
   postgres:
@@ -90,7 +90,7 @@ services:
     depends_on:
       secrets: { condition: service_completed_successfully }
     healthcheck: # Over TCP, which stays closed until databases.sql has run.
-      <<: *patient
+      <<: *health-timing
       test: [CMD, pg_isready, --host=127.0.0.1, --username=postgres]
 
   temporal:
@@ -114,7 +114,7 @@ services:
     depends_on:
       temporal-schema: { condition: service_completed_successfully }
     healthcheck:
-      <<: *patient
+      <<: *health-timing
       test: [CMD, nc, -z, 127.0.0.1, "7233"]
 
   temporal-ui:
@@ -125,13 +125,25 @@ services:
       TEMPORAL_CSRF_COOKIE_INSECURE: "true" # It is served over plain HTTP, on loopback.
       TEMPORAL_DEFAULT_NAMESPACE: ${TEMPORAL_NAMESPACE:-default}
       TEMPORAL_NOTIFY_ON_NEW_VERSION: "false"
-    ports: ["127.0.0.1:${TEMPORAL_UI_PORT:-8233}:8080"]
+      # Browsers refuse this port. On Linux, a web page could reach any other at the container's IP.
+      TEMPORAL_UI_PORT: 6665
     restart: unless-stopped
     depends_on:
       temporal: { condition: service_healthy }
     healthcheck:
-      <<: *patient
-      test: [CMD, nc, -z, 127.0.0.1, "8080"]
+      <<: *health-timing
+      test: [CMD, nc, -z, 127.0.0.1, "6665"]
+
+  temporal-ui-proxy: # The UI answers any Host and Origin, and this does not.
+    <<: *perdure
+    command: [python, -m, perdure.local.ui_proxy, 0.0.0.0, "8233", "http://temporal-ui:6665"]
+    environment: { PERDURE_TEMPORAL_UI_URL: *ui-url }
+    ports: ["127.0.0.1:${TEMPORAL_UI_PORT:-8233}:8233"]
+    depends_on:
+      temporal-ui: { condition: service_healthy }
+    healthcheck:
+      <<: *health-timing
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8233')"]
 
   # These three run to their end at every start, and keep whatever is already there.
 

@@ -9,3 +9,6 @@ matching.numTaskqueueReadPartitions:
   - value: 1
 matching.numTaskqueueWritePartitions:
   - value: 1
+# Closes the HTTP API to web pages, whose Host always names the port that they connected to.
+frontend.httpAllowedHosts:
+  - value: ["perdure:0"]

@@ -283,6 +283,7 @@ class Client:
     async def check(self) -> None:
         """Raise `Unavailable` unless both servers answer."""
         await self._workers.live()
+        await self.database.check()
         await (await self.workflows()).check()
 
     async def workflows(self) -> "Workflows":

@@ -125,7 +125,7 @@ class Settings(BaseSettings):
             mistake = error.errors()[0]
             rule = mistake["msg"].removeprefix("Value error, ")
             where = "".join(f"{cls.variable(str(name))} is wrong: " for name in mistake["loc"][:1])
-            raise Misconfigured(f"{where}{rule}. Mend it in the environment or .env.") from None
+            raise Misconfigured(f"{where}{rule}. Fix it in the environment or .env.") from None
         except ValueError as error:  # Undecodable .env, or a JSON setting that is not JSON.
             raise Misconfigured(f"Cannot read the settings or .env (UTF-8): {error}") from None
 

@@ -20,7 +20,7 @@ from perdure.settings import Settings
 from perdure.text import preview
 from perdure.tools.discovery import open_toolbox
 
-_PATIENCE = 120  # Seconds. A local model may have to load first.
+_TIMEOUT = 120  # Seconds. A local model may have to load first.
 _QUERY = "durable execution"
 _ECHO = ToolSpec(
     "echo",
@@ -44,21 +44,21 @@ class _Degraded(Exception):
 async def examine(settings: Settings) -> AsyncIterator[Check]:
     """Each check as soon as it is made. One that depends on a failed one is skipped."""
 
-    async def check(name: str, probe: Awaitable[str], *, patient: bool = False) -> Check:
+    async def check(name: str, probe: Awaitable[str], *, timeout: float | None = _TIMEOUT) -> Check:
         try:
-            async with asyncio.timeout(None if patient else _PATIENCE):
+            async with asyncio.timeout(timeout):
                 return Check(name, "ok", await probe)
-        except _Degraded as shortfall:
-            return Check(name, "warning", str(shortfall))
+        except _Degraded as warning:
+            return Check(name, "warning", str(warning))
         except (PerdureError, ToolError) as error:
             return Check(name, "failed", settings.redact(str(error)))
         except TimeoutError:
-            return Check(name, "failed", f"No answer in {_PATIENCE} s. Check its server's log.")
+            return Check(name, "failed", f"No answer in {_TIMEOUT} s. Check its server's log.")
 
     client = Client(settings, worker=False)
     async with AsyncExitStack() as held:
-        # Patient, because the first start downloads them.
-        yield (servers := await check("servers", _servers(client, held), patient=True))
+        # No timeout, because the first start downloads them.
+        yield (servers := await check("servers", _servers(client, held), timeout=None))
         if servers.status == "ok":
             yield await check("tools", _tools(client))
         else:
@@ -147,7 +147,7 @@ async def _sandbox(settings: Settings) -> str:
 
 
 async def _embeddings(settings: Settings) -> str:
-    embeddings = Embeddings(settings, patience=_PATIENCE / 2)
+    embeddings = Embeddings(settings, patience=_TIMEOUT / 2)
     embedding = await embeddings.embed("What is the history of the printing press?")
     if embeddings.problem:
         raise _Degraded(embeddings.problem)

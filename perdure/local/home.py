@@ -1,27 +1,21 @@
 """The servers of one home, and the commands that share them.
 
-Each command in the stack holds a shared lock on `members`. Joining, leaving and counting heads
-take turns at `door`, so nobody joins a stack that the last to leave is stopping.
+Each command that uses them holds a shared lock on the file `members`. Joining and leaving happen
+under an exclusive lock on the file `door`, so that nobody joins while the servers are stopping.
 """
 
 import asyncio
-import logging
 import os
 from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from perdure.errors import Conflict, Misconfigured, PerdureError
+from perdure.errors import Conflict, Misconfigured
 from perdure.local.locks import is_locked, locked
 from perdure.local.postgres import Postgres
 from perdure.local.server import Server
 from perdure.local.temporal import Temporal
 from perdure.settings import Settings
-
-log = logging.getLogger(__name__)
-
-_WATCH_SECONDS = 0.1
-_LONGEST_RETRY_SECONDS = 10
 
 
 class Home:
@@ -39,23 +33,23 @@ class Home:
     @asynccontextmanager
     async def join(self, servers: Sequence[Server]) -> AsyncIterator[None]:
         """Start or adopt these servers, keep them alive, and stop all if we are the last out."""
-        async with AsyncExitStack() as leaving:
-            async with self._door():
+        async with AsyncExitStack() as on_exit:
+            async with self._exclusive():
                 if not self.has_members:
                     for server in self.servers:
                         if not server.pid:
                             server.forget_port()
-                leaving.push_async_callback(self._stop_if_last)
-                await leaving.enter_async_context(locked(self._members, shared=True))
-            await _side_by_side(server.start() for server in servers)
+                on_exit.push_async_callback(self._stop_if_last)
+                await on_exit.enter_async_context(locked(self._members, shared=True))
+            await _run_concurrently(server.start() for server in servers)
             for server in servers:
-                leaving.push_async_callback(_cancel, asyncio.create_task(_keep_alive(server)))
+                on_exit.push_async_callback(_cancel, asyncio.create_task(server.keep_alive()))
             yield
 
     @asynccontextmanager
     async def at_rest(self) -> AsyncIterator[None]:
         """Keep the servers stopped, and other commands waiting, while the files are in use."""
-        async with self._door():
+        async with self._exclusive():
             if self.has_members:
                 raise Conflict(
                     f"The servers of {self.folder.parent} are running. "
@@ -65,7 +59,7 @@ class Home:
             yield
 
     @asynccontextmanager
-    async def _door(self) -> AsyncIterator[None]:
+    async def _exclusive(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             try:
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -81,30 +75,17 @@ class Home:
             yield
 
     async def _stop_if_last(self) -> None:
-        async with self._door():
+        if not self._members.exists():
+            return  # The home was deleted, and its servers stop by themselves.
+        async with self._exclusive():
             if not self.has_members:
                 await self._stop()
 
     async def _stop(self) -> None:
-        await _side_by_side(server.stop() for server in self.servers)
+        await _run_concurrently(server.stop() for server in self.servers)
 
 
-async def _keep_alive(server: Server) -> None:
-    pause = _WATCH_SECONDS
-    while True:
-        await asyncio.sleep(pause)
-        try:
-            server.trim_log()
-            if not server.pid:
-                log.warning("The embedded %s has died. Starting it again.", server.name.title())
-                await server.start()
-            pause = _WATCH_SECONDS
-        except (PerdureError, OSError) as error:
-            log.warning("%s", error)
-            pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
-
-
-async def _side_by_side(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
+async def _run_concurrently(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
     """Like a task group, but raises the first failure as itself."""
     try:
         async with asyncio.TaskGroup() as group:

@@ -12,16 +12,16 @@ POLL = 0.01
 
 @asynccontextmanager
 async def locked(
-    path: Path, *, shared: bool = False, bequeath: bool = False
+    path: Path, *, shared: bool = False, inherited: bool = False
 ) -> AsyncIterator[BinaryIO]:
-    """Wait for a lock. If bequeathed, it stays with the children that were given the file."""
+    """Wait for a lock. If `inherited`, it stays with the child processes given the file."""
     with path.open("ab", buffering=0) as file:
-        while not _take(file, shared=shared):  # noqa: ASYNC110
+        while not _try_lock(file, shared=shared):  # noqa: ASYNC110
             await asyncio.sleep(POLL)
         try:
             yield file
         finally:
-            if not bequeath:
+            if not inherited:
                 fcntl.flock(file, fcntl.LOCK_UN)
 
 
@@ -29,12 +29,12 @@ def is_locked(path: Path, *, shared: bool = False) -> bool:
     """Whether `locked` would have to wait."""
     try:
         with path.open("rb") as file:
-            return not _take(file, shared=shared)
+            return not _try_lock(file, shared=shared)
     except FileNotFoundError:
         return False
 
 
-def _take(file: BinaryIO, *, shared: bool) -> bool:
+def _try_lock(file: BinaryIO, *, shared: bool) -> bool:
     try:
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -59,7 +59,7 @@ class Postgres(Server):
         password = self.folder / "password.new"
         password.touch(mode=0o600)
         password.write_text(secrets.token_urlsafe(32))
-        _hand_over(password)
+        _give_to_nobody(password)
         with password.open("rb") as file:
             initdb = await self._run(
                 "initdb",
@@ -92,7 +92,8 @@ class Postgres(Server):
             return False
         return status[-1:] == ["ready"]
 
-    def clear_remains(self) -> None:
+    def kill_leftovers(self) -> None:
+        super().kill_leftovers()
         # A backend deep in a query does not notice that the server has died.
         data = str(self.data.resolve())
         for process in psutil.process_iter():
@@ -109,13 +110,13 @@ class Postgres(Server):
             account = {"user": _NOBODY, "group": _GROUP, "extra_groups": []}
             if not _is_public(settings.cache):
                 settings = settings.model_copy(update={"cache": _PUBLIC_CACHE})
-            await asyncio.to_thread(_hand_over, data)
+            await asyncio.to_thread(_give_to_nobody, data)
         prefix = await programs(settings, "postgresql", "pgvector")
         command: list[str | Path] = [prefix / "bin" / program, "-D", pgdata, *arguments]
         return await self.spawn(*command, cwd=data, pass_fds=pass_fds, **account)
 
 
-def _hand_over(path: Path) -> None:
+def _give_to_nobody(path: Path) -> None:
     """Give new or restored files to the user that Postgres runs as."""
     if os.geteuid() == 0 and path.stat().st_uid != _NOBODY:
         # The folder itself goes last, since its owner tells that the work is done.

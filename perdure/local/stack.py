@@ -50,7 +50,20 @@ def is_running(settings: Settings) -> bool:
     if settings.database_url:
         return True
     home = embedded_home(settings)
-    return home.temporal.is_present and home.has_members
+    return home.temporal.has_processes and home.has_members
+
+
+def check_not_reserved(settings: Settings, port: int, setting: str) -> None:
+    """Refuse to listen on a port that the embedded Temporal has, or is about to take."""
+    if settings.database_url:
+        return
+    temporal = embedded_home(settings).temporal
+    base = (temporal.pid and temporal.port) or settings.temporal_port
+    if port in (base, base + UI_OFFSET):
+        raise Misconfigured(
+            f"The embedded Temporal uses port {base}, and {base + UI_OFFSET} for its web UI. "
+            f"Choose a port other than {port} with {setting}, or change PERDURE_TEMPORAL_PORT."
+        )
 
 
 def embedded_home(settings: Settings) -> "Home":

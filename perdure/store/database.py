@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -27,6 +28,17 @@ CONNECTION_LOST = (
     asyncpg.TooManyConnectionsError,
     asyncpg.InternalClientError,
 )
+_CANNOT_WRITE_NOW = {
+    *("53000", "53100", "53200"),  # Out of files, disk or memory.
+    *("58000", "58030"),  # A system or I/O error.
+    *("40001", "40P01", "55P03"),  # In conflict with another transaction.
+    "25006",  # Read-only, as after a failover.
+}
+# About 1 MB in a new file. A small write to a table would find room even on a full disk.
+_TRIAL_WRITE = (
+    "CREATE TEMP TABLE trial ON COMMIT DROP AS SELECT ''::name FROM generate_series(1, 10000)"
+)
+_CHECK_HOLDS_SECONDS = 1  # Anyone may ask for /healthz, as often as they like.
 _PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
 
 
@@ -80,8 +92,9 @@ class Session:
 class Database(Session):
     """A pool, on which each query is a transaction of its own.
 
-    A `patient` database, which is a worker's, waits out an outage and sends the query again, so
-    that a result already paid for is not lost. Its queries must be safe to run twice.
+    A `patient` database, which is a worker's, sends a query again until Postgres can be reached
+    and can write, so that a result already paid for is not lost. Its queries must be safe to run
+    twice.
     """
 
     def __init__(self, url: str, pool: "asyncpg.Pool[Record]", *, patient: bool) -> None:
@@ -89,32 +102,41 @@ class Database(Session):
         self.url = url
         self.pool = pool
         self._patient = patient
+        self._writable_until = 0.0
 
     async def rows(self, query: Query, /, **values: Any) -> list[Record]:
         pause = 0.05
         while True:
             try:
-                return await super().rows(query, **values)
-            except Exception as error:
-                if not is_outage(error):
-                    raise
+                async with _outages_as_unavailable(self.pool):
+                    return await super().rows(query, **values)
+            except Unavailable as outage:
                 if not self._patient:
-                    raise unreachable(error) from None
-                if 1 < pause < 2:
-                    log.warning("Waiting for Postgres: %s", error)
-                await asyncio.sleep(min(pause, 1))
-                pause = min(pause * 2, 2)
+                    raise
+                if 1 < pause < 2:  # Once, and only if it lasts.
+                    log.warning("Waiting for Postgres. %s", outage)
+            await asyncio.sleep(min(pause, 1))
+            pause = min(pause * 2, 2)
 
     @asynccontextmanager
     async def transaction(self, **options: Any) -> AsyncIterator[Session]:
         """Several queries as one. An outage raises `Unavailable`, patient or not."""
-        try:
-            async with self.pool.acquire() as connection, connection.transaction(**options):
-                yield Session(connection)
-        except Exception as error:
-            if is_outage(error):
-                raise unreachable(error) from None
-            raise
+        async with (
+            _outages_as_unavailable(self.pool),
+            self.pool.acquire() as connection,
+            connection.transaction(**options),
+        ):
+            yield Session(connection)
+
+    async def check(self) -> None:
+        """Raise `Unavailable`, with the cause, unless Postgres can write."""
+        if time.monotonic() > self._writable_until:
+            try:
+                async with _outages_as_unavailable(self.pool):
+                    await self.pool.execute(_TRIAL_WRITE)
+            except asyncpg.PostgresError as error:
+                raise _cannot_write(error) from None
+            self._writable_until = time.monotonic() + _CHECK_HOLDS_SECONDS
 
 
 @asynccontextmanager
@@ -137,26 +159,47 @@ async def open_database(
             },
         )
     except (*CONNECTION_LOST, asyncpg.PostgresError, ValueError) as error:
-        raise unreachable(error) from None
+        raise _cannot_reach(error) from None
     try:
-        await migrate(pool)
+        async with _outages_as_unavailable(pool):
+            await migrate(pool)
         yield Database(url, pool, patient=patient)
     finally:
         pool.terminate()
 
 
-def is_outage(error: Exception) -> bool:
-    """Whether this is how asyncpg says that the server went away."""
-    if type(error) is asyncpg.InterfaceError:
-        return bool(re.search("connection (is closed|has been released)", str(error)))
-    return isinstance(error, CONNECTION_LOST)
+@asynccontextmanager
+async def _outages_as_unavailable(pool: "asyncpg.Pool[Record]") -> AsyncIterator[None]:
+    """Turn the errors that waiting can cure into `Unavailable`."""
+    try:
+        yield
+    except CONNECTION_LOST as error:
+        raise _cannot_reach(error) from None
+    except asyncpg.InterfaceError as error:
+        closed = re.search("connection (is closed|has been released)", str(error))
+        if closed and type(error) is asyncpg.InterfaceError:  # A subclass may quote a value.
+            raise _cannot_reach(error) from None
+        raise
+    except asyncpg.PostgresError as error:
+        if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
+            await pool.expire_connections()  # After a failover, new ones reach the new primary.
+        # A quota or a read-only disk has no code of its own, but is reported by the storage layer.
+        in_storage = error.as_dict().get("server_source_filename") == "md.c"
+        if in_storage or error.sqlstate in _CANNOT_WRITE_NOW:
+            raise _cannot_write(error) from None
+        raise
 
 
-def unreachable(error: Exception) -> Unavailable:
+def _cannot_reach(error: Exception) -> Unavailable:
     return Unavailable(
-        f"Cannot reach Postgres ({error or type(error).__name__}). "
+        f"Cannot reach Postgres ({str(error) or type(error).__name__}). "
         "Check that it is running, and PERDURE_DATABASE_URL if you set it."
     )
+
+
+def _cannot_write(error: Exception) -> Unavailable:
+    cause = str(error).partition("\n")[0]
+    return Unavailable(f"Postgres cannot write ({cause}). Check its disk, its memory and its log.")
 
 
 async def _use_json(connection: "asyncpg.Connection[Record]") -> None:

@@ -17,10 +17,16 @@ import pytest
 from yarl import URL
 
 from perdure import worker as serving
-from perdure.local import programs
+from perdure.local import programs, temporal
 from perdure.local.ports import free_port
 from perdure.settings import Settings
 from perdure.testing import call
+from tests.integration.test_temporal_ports import (
+    BLOCKED_BY_BROWSERS,
+    FOREIGN_PAGES,
+    WORKFLOWS,
+    listening,
+)
 from tests.support import TOOLS, eventually
 
 ROOT = Path(__file__).parents[2]
@@ -89,7 +95,7 @@ class Engine:
 
     async def start(self, name, command=None, **ports):
         service, root = self.services[name], self._root(name)
-        tops = {Path(mount["target"]).parts[1] for mount in service["volumes"]}
+        tops = {Path(mount["target"]).parts[1] for mount in service.get("volumes", [])}
 
         def here(text):
             for address, ours in (self._addresses | ports).items():
@@ -134,7 +140,7 @@ class Engine:
 
     def _root(self, name):
         root = self._folder / "containers" / name
-        for mount in [] if root.exists() else self.services[name]["volumes"]:
+        for mount in [] if root.exists() else self.services[name].get("volumes", []):
             source, target = self.volume(mount["source"]), root / mount["target"][1:]
             if mount["type"] == "volume":
                 source.mkdir(parents=True, exist_ok=True)
@@ -160,6 +166,26 @@ async def engine(services, stack, model, web, tmp_path):
     engine = Engine(found, tmp_path, addresses, os.pathsep.join([*folders, os.defpath]))
     yield engine
     await engine.close()
+
+
+async def test_web_pages_reach_temporal_only_through_the_proxy(engine, stack):
+    ui, name = engine.services["temporal-ui"], "temporal-ui-proxy"
+    ui_port = int(ui["environment"]["TEMPORAL_UI_PORT"])
+    assert "ports" not in ui
+    assert ui_port in BLOCKED_BY_BROWSERS
+    # The embedded server stands in for the image's, and is shown to obey this setting.
+    config = (ROOT / "deploy/temporal-dynamic-config.yaml").read_text()
+    assert f'frontend.httpAllowedHosts:\n  - value: ["{temporal._API_HOST}"]' in config
+
+    (unguarded,) = (url for url in listening(stack) if url.port in BLOCKED_BY_BROWSERS)
+    url = URL(f"http://127.0.0.1:{free_port()}")
+    addresses = {"8233": url.port, f"http://temporal-ui:{ui_port}": unguarded}
+    proxy = await engine.start(name, **addresses)
+    await eventually(partial(engine.is_healthy, name, proxy, addresses))
+    async with aiohttp.ClientSession(url) as http:
+        assert (await http.get(WORKFLOWS)).status == 200
+        for headers in FOREIGN_PAGES:
+            assert (await http.get(WORKFLOWS, headers=headers(url))).status == 403
 
 
 async def test_two_apis_and_two_workers_start_at_once_on_an_empty_database(engine, stack, model):

@@ -2,13 +2,16 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import socket
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+import aiohttp
 import asyncpg
 import psutil
 import pytest
@@ -17,11 +20,12 @@ from temporalio.client import Client, WorkflowExecutionStatus
 
 from perdure.errors import Misconfigured, Unavailable
 from perdure.local import download
-from perdure.local.ports import HOST, UI_OFFSET, free_port
+from perdure.local.ports import HOST, UI_OFFSET, free_port, is_free
 from perdure.local.programs import programs, temporal_cli
 from perdure.local.server import LOG_BYTES
-from perdure.local.stack import is_running, open_stack
+from perdure.local.stack import check_not_reserved, is_running, open_stack
 from perdure.settings import Settings
+from tests.support import eventually
 
 MEMBER = """
 import asyncio, sys
@@ -133,7 +137,7 @@ async def test_postgres_wants_its_password_and_nothing_is_open_to_others(setting
             assert (settings.home / private).stat().st_mode & 0o077 == 0
         assert psutil.Process(stack.pids()["postgres"]).uids().effective != 0
         sockets = psutil.Process(stack.pids()["temporal"]).net_connections()
-        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {HOST}
+        assert all(ip_address(each.laddr.ip).is_loopback for each in sockets)
         assert await sql(stack, "SHOW listen_addresses") == HOST
 
 
@@ -235,6 +239,57 @@ async def test_a_taken_port_names_the_setting_and_leaves_nothing_running(setting
         async with open_stack(settings_for(settings.home, temporal_port=port)):
             pass
     assert not (settings.home / "servers/postgres/postmaster.pid").exists()
+
+
+@pytest.mark.parametrize("offset", [0, UI_OFFSET])
+async def test_the_api_may_not_take_a_port_of_temporal(settings, offset):
+    port, later = settings.temporal_port + offset, settings_for(settings.home)
+    complaint = f"embedded Temporal uses .* other than {port} with PERDURE_PORT"
+    with pytest.raises(Misconfigured, match=complaint):
+        check_not_reserved(settings, port, "PERDURE_PORT")
+    check_not_reserved(later, port, "PERDURE_PORT")
+    async with open_stack(settings):  # A later command joins, whatever its own setting says.
+        with pytest.raises(Misconfigured, match=complaint):
+            check_not_reserved(later, port, "PERDURE_PORT")
+
+
+async def test_the_web_ui_outlasts_the_command_that_started_it(settings):
+    async def answers(url):
+        with suppress(aiohttp.ClientError):
+            async with aiohttp.request("GET", f"{url}/api/v1/namespaces") as response:
+                return response.ok
+
+    async with command(settings) as first:
+        await first.stdout.readline()
+        async with open_stack(settings) as stack:
+            await eventually(lambda: answers(stack.temporal_ui_url))
+            first.kill()
+            await first.wait()
+            await eventually(lambda: answers(stack.temporal_ui_url))
+
+
+@pytest.mark.parametrize("delete", [shutil.rmtree, lambda home: home.rename(f"{home}.trash")])
+async def test_deleting_a_home_in_use_stops_its_servers_for_good(tmp_path, caplog, delete):
+    settings = settings_for(tmp_path / "home")
+    async with open_stack(settings) as stack:
+        pids = stack.pids().values()
+        await asyncio.to_thread(delete, settings.home)
+        await until(lambda: all(map(is_gone, pids)))
+        await until(lambda: is_free(settings.temporal_port + UI_OFFSET))
+    assert "was deleted" in caplog.text
+    assert "has died" not in caplog.text
+    assert not settings.home.exists()
+
+
+async def test_deleting_a_home_stops_the_servers_that_a_killed_command_left(tmp_path):
+    settings = settings_for(tmp_path / "home")
+    async with command(settings) as killed:
+        await killed.stdout.readline()
+        async with open_stack(settings) as stack:
+            orphans = stack.pids().values()
+        killed.kill()
+    shutil.rmtree(settings.home)
+    await until(lambda: all(map(is_gone, orphans)))
 
 
 async def test_a_reader_does_without_temporal_until_another_command_needs_it(settings):
