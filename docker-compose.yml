@@ -75,7 +75,8 @@ services:
 
   postgres:
     image: *postgres-image
-    command: [postgres, -c, max_connections=300, -c, shared_buffers=256MB]
+    # Failed statements stay out of the log, as one may hold a user's text or a password.
+    command: [postgres, -c, max_connections=300, -c, shared_buffers=256MB, -c, log_min_error_statement=panic]
     environment:
       POSTGRES_PASSWORD_FILE: /secrets/postgres/password
       SECRETS: /secrets

@@ -100,7 +100,7 @@ class Server(ABC):
                     with suppress(Unavailable):  # It was dying, not starting.
                         return await self.wait_until_ready()
                 await self.stop()
-                if not (port := self.port):  # Never rewritten, which a full disk could leave empty.
+                if not (port := self.port):  # Written once: a full disk could leave it empty.
                     port = self.choose_port()
                     self._port_file.write_text(str(port))
                 await self.launch(port)
@@ -113,7 +113,7 @@ class Server(ABC):
         pause = _WATCH_SECONDS
         while self._pid_file.exists() and self.data.exists():
             try:
-                if not self.pid and self._pid_file.exists():
+                if not self.pid:
                     log.warning("The embedded %s has died. Starting it again.", self.name.title())
                     await self.start()
                 self._trim_log()

@@ -17,7 +17,7 @@ from perdure.local.server import Server, read_number
 from perdure.settings import Settings
 
 _RETENTION = {"config": {"workflowExecutionRetentionTtl": f"{36_500 * 86_400}s"}}
-# The only `Host` that the HTTP API answers. A browser's names the port that it connected to.
+# The only `Host` that the HTTP API answers. A browser would send the real port.
 _API_HOST = "perdure:0"
 # "Bad ports" of the Fetch standard, to which browsers refuse to connect.
 _BLOCKED_BY_BROWSERS = (6665, 6666, 6667, 6668, 6669, 6697, 6566, 10080)
@@ -86,12 +86,10 @@ class Temporal(Server):
         return self._call_api("GET")
 
     async def keep_alive(self) -> None:
-        proxy = asyncio.create_task(self._serve_ui_proxy())
-        try:
+        async with asyncio.TaskGroup() as group:
+            proxy = group.create_task(self._serve_ui_proxy())
             await super().keep_alive()
-        finally:
             proxy.cancel()
-            await asyncio.wait([proxy])
 
     async def _serve_ui_proxy(self) -> None:
         """Of the commands that share the server, one has the UI's port and the rest wait for it."""

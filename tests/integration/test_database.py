@@ -2,6 +2,7 @@
 
 import asyncio
 import resource
+from contextlib import AsyncExitStack
 from uuid import uuid4
 
 import asyncpg
@@ -9,6 +10,8 @@ import pytest
 from yarl import URL
 
 from perdure.errors import Unavailable
+from perdure.local.stack import open_stack
+from perdure.settings import Settings
 from perdure.store.database import Query, open_database
 from tests.support import eventually
 
@@ -75,15 +78,19 @@ async def test_a_caller_that_does_not_wait_is_told_the_cause(worker, url):
                 await session.value(SAVE, state="disk_full")
 
 
-async def test_a_quota_on_files_is_an_outage_too(url):
-    async with open_database(url, size=1) as caller:
-        backend = await caller.pool.fetchval("SELECT pg_backend_pid()")
+async def test_a_limit_on_files_is_an_outage_too(stack, tmp_path):
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    async with AsyncExitStack() as held:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000_000, usual[1]))  # Postgres inherits it.
         try:
-            resource.prlimit(backend, resource.RLIMIT_FSIZE, (500_000, 500_000))
-        except (AttributeError, PermissionError):
-            pytest.skip("This user cannot limit Postgres's files.")
+            own = await held.enter_async_context(
+                open_stack(Settings(home=tmp_path), temporal=False)
+            )
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        caller = await held.enter_async_context(open_database(own.database_url))
         with pytest.raises(Unavailable, match="File too large"):
-            await caller.rows(Query("CREATE TEMP TABLE t AS SELECT generate_series(1, 99999)", ()))
+            await caller.rows(Query("CREATE TEMP TABLE t AS SELECT generate_series(1, 999999)", ()))
 
 
 async def test_connections_to_a_demoted_server_are_replaced(worker, url, database):
