@@ -68,7 +68,11 @@ async def test_a_reply_is_held_while_the_disk_is_full_and_health_says_so(disk, m
             async with aclosing(examine(client.settings)) as checks:
                 servers = await anext(checks)
             assert servers.status == "failed"
-            assert "No space left on device" in servers.detail
+            # Temporal may have died of the full disk too, and is then the first to be named.
+            assert "No space left on device" in servers.detail or "disk is full" in servers.detail
+            with pytest.raises(Unavailable, match="No space left on device"):
+                await client.database.check()
+        await eventually(lambda: is_healthy(client))
         assert (await client.wait(run.run_id)).final_answer == answer
         assert (await http.get("/healthz")).status_code == 200
     assert model.count == 1
