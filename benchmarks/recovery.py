@@ -11,6 +11,7 @@ import signal
 import statistics
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from itertools import count
 
 from temporalio.api.enums.v1 import PendingWorkflowTaskState
@@ -18,13 +19,14 @@ from temporalio.client import Client
 
 from perdure.contracts import RunRequest
 from perdure.local.drill import script
-from perdure.local.drill.cluster import PATIENCE, Cluster, Victim, open_cluster
-from perdure.local.drill.world import Cue, World, open_world
+from perdure.local.drill.cluster import TIMEOUT, Cluster, Victim
+from perdure.local.drill.services import Hold, Services
 from perdure.runtime.activities import HEARTBEAT_EVERY
+from perdure.testing import ScriptedModel, ScriptedWeb
 
 TARGET = 10
-Moment = Callable[[World, Cluster, RunRequest], Awaitable[Cue]]
-"""Brings a run to the moment of the kill, and gives the cue of its next call."""
+Moment = Callable[[Services, Cluster, RunRequest], Awaitable[Hold]]
+"""Brings a run to the moment of the kill, and gives the hold on its next call."""
 
 
 async def main(repeats: int) -> None:
@@ -34,13 +36,16 @@ async def main(repeats: int) -> None:
         "between them": between_them,
     }
     numbers = count(1)
-    async with open_world(lambda: 0.0) as world, open_cluster(world, workers=1) as cluster:
+    async with AsyncExitStack() as held:
+        model = await held.enter_async_context(ScriptedModel())
+        services = Services(model, await held.enter_async_context(ScriptedWeb()), lambda: 0.0)
+        cluster = await held.enter_async_context(Cluster(services).running(workers=1))
         for name, moment in moments.items():
             seconds = []
             for _ in range(repeats):
-                request = script.agent(next(numbers), 1, world.bank)
-                async with asyncio.timeout(PATIENCE):
-                    seconds.append(await recovery(world, cluster, request, moment))
+                request = script.agent(next(numbers), 1, services.bank)
+                async with asyncio.timeout(TIMEOUT):
+                    seconds.append(await recovery(services, cluster, request, moment))
             print(
                 f"{name}: median {statistics.median(seconds):.1f} s, worst {max(seconds):.1f} s, "
                 f"{repeats} kills (target: {TARGET} s)",
@@ -48,8 +53,10 @@ async def main(repeats: int) -> None:
             )
 
 
-async def recovery(world: World, cluster: Cluster, request: RunRequest, moment: Moment) -> float:
-    next_call = await moment(world, cluster, request)
+async def recovery(
+    services: Services, cluster: Cluster, request: RunRequest, moment: Moment
+) -> float:
+    next_call = await moment(services, cluster, request)
     cluster.kill(Victim.WORKER)
     killed = time.monotonic()
     if next_call.arrived.is_set():
@@ -61,24 +68,24 @@ async def recovery(world: World, cluster: Cluster, request: RunRequest, moment: 
     return seconds
 
 
-async def in_a_model_call(world: World, cluster: Cluster, request: RunRequest) -> Cue:
-    await hold(cluster, request, world.hold_turn(request.run_id, 1))
-    return world.hold_turn(request.run_id, 1)
+async def in_a_model_call(services: Services, cluster: Cluster, request: RunRequest) -> Hold:
+    await hold(cluster, request, services.hold(request.run_id, "model act 1"))
+    return services.hold(request.run_id, "model act 1")
 
 
-async def in_a_tool(world: World, cluster: Cluster, request: RunRequest) -> Cue:
-    await hold(cluster, request, world.hold_payment(request.run_id, 1))
-    return world.hold_turn(request.run_id, 2)
+async def in_a_tool(services: Services, cluster: Cluster, request: RunRequest) -> Hold:
+    await hold(cluster, request, services.hold(request.run_id, "pay 1"))
+    return services.hold(request.run_id, "model act 2")
 
 
-async def between_them(world: World, cluster: Cluster, request: RunRequest) -> Cue:
+async def between_them(services: Services, cluster: Cluster, request: RunRequest) -> Hold:
     """A workflow task lasts milliseconds, so the worker is frozen until it has been handed one."""
     temporal = await Client.connect(cluster.stack.temporal_address)
     await start(cluster, request.model_copy(update={"approve": ["pay_invoice"]}))
     await until_status(cluster, request, "waiting")
-    await cluster.revive(Victim.WORKER)
-    payment = world.hold_payment(request.run_id, 1)
-    cluster.workers[0].send_signal(signal.SIGSTOP)
+    await cluster.start(Victim.WORKER)
+    payment = services.hold(request.run_id, "pay 1")
+    cluster.processes[Victim.WORKER][0].send_signal(signal.SIGSTOP)
     approval = f"/api/runs/{request.run_id}/steps/1/approval"
     (await cluster.http.post(approval, json={"approved": True})).raise_for_status()
     workflow = temporal.get_workflow_handle(request.run_id)
@@ -88,10 +95,10 @@ async def between_them(world: World, cluster: Cluster, request: RunRequest) -> C
     return payment
 
 
-async def hold(cluster: Cluster, request: RunRequest, call: Cue) -> None:
+async def hold(cluster: Cluster, request: RunRequest, call: Hold) -> None:
     await start(cluster, request)
     await call.arrived.wait()
-    await cluster.revive(Victim.WORKER)
+    await cluster.start(Victim.WORKER)
     await asyncio.sleep(random.uniform(0, HEARTBEAT_EVERY))  # Anywhere between two heartbeats.
 
 

@@ -14,9 +14,8 @@ from rich.text import Text
 from perdure.cli.output import STDERR, STDOUT, console, emit, print_lines, say
 from perdure.contracts import RunEnding, Step, StepStatus
 from perdure.local.drill.cluster import Victim
-from perdure.local.drill.receipt import Kill, Receipt, Strike
-from perdure.local.drill.viewer import Sighting, Viewing
-from perdure.local.drill.world import NONCE
+from perdure.local.drill.receipt import Kill, Receipt
+from perdure.local.drill.services import NONCE
 
 _NAMES = {
     Victim.WORKER: "the worker",
@@ -53,8 +52,8 @@ class Commentary:
         say(f"{title}\n", style="bold")
         self._now("Starting")
 
-    def saw(self, viewing: Viewing, event: Sighting) -> None:
-        match event.data:
+    def saw(self, data: object) -> None:
+        match data:
             case RunEnding() if self._runs:
                 self._ended += 1
                 self._now(f"{self._ended} of {self._runs} runs have ended")
@@ -64,10 +63,10 @@ class Commentary:
                 self._finished(step)
                 self._now("The model is thinking")
 
-    def killed(self, strike: Strike) -> None:
-        name = _NAMES[strike.victim]
-        when = f"while {strike.during}" if strike.during else f"with {self._ended} runs ended"
-        self._line(("✗ ", _BAD), (f"kill -9 {strike.pid}", _BAD), (f"  {name}, {when}", "red"))
+    def killed(self, kill: Kill, during: str | None) -> None:
+        name = _NAMES[kill.victim]
+        when = f"while {during}" if during else f"with {self._ended} runs ended"
+        self._line(("✗ ", _BAD), (f"kill -9 {kill.pid}", _BAD), (f"  {name}, {when}", "red"))
         if not self._runs:
             self._now(f"Waiting for {name}")
 
@@ -75,6 +74,9 @@ class Commentary:
         self._line(
             ("↻ ", "cyan"), (f"going on, {kill.seconds_to_recover} s after the kill", "cyan")
         )
+
+    def announce(self, fault: str) -> None:
+        self._line(("✗ ", _BAD), (fault, "red"))
 
     def _finished(self, step: Step) -> None:
         result = NONCE.sub("", step.tool_result or "").removesuffix(" ()")
@@ -128,6 +130,8 @@ def _sections(r: Receipt) -> list[list[Row]]:
             ("Runs completed", f"{r.runs_completed} of {r.runs}", ended, f"in {r.seconds:.0f} s"),
             ("Processes killed", str(len(r.kills)), "bold", "with SIGKILL"),
             *_recoveries(r.kills),
+            ("Connections dropped", str(r.connections_dropped), "bold", "after the bank had paid"),
+            ("Runs reset", str(r.runs_reset_by_deploy), "bold", "by a deploy of changed code"),
         ],
         [
             ("Model calls", str(r.model_calls), "", "counted by the model"),
@@ -140,6 +144,7 @@ def _sections(r: Receipt) -> list[list[Row]]:
         [
             must_be_zero("Recorded calls repeated", r.recorded_calls_repeated),
             must_be_zero("Side effects repeated", r.side_effects_repeated),
+            must_be_zero("Budgets passed", r.budgets_passed, f"of {r.runs_under_budgets}"),
             must_be_zero("Streams broken", r.streams_broken),
         ],
     ]

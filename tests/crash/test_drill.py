@@ -9,12 +9,12 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from perdure.contracts import RunEnding, Status
+from perdure.contracts import RunEnding, Status, StepStatus
 from perdure.local.drill import script
 from perdure.local.drill.cluster import TOOLS, Victim
-from perdure.local.drill.receipt import Promise, Strike, aftermath, audit
-from perdure.local.drill.viewer import Sighting, Viewing
-from perdure.local.drill.world import Subject, World
+from perdure.local.drill.receipt import Kill, Promise, audit
+from perdure.local.drill.services import CallId, Services
+from perdure.local.drill.watcher import ReceivedEvent, Watcher
 from tests.support import PERDURE, eventually
 
 
@@ -75,7 +75,7 @@ async def read_until(process, words):
     return said
 
 
-async def test_the_demo_survives_each_kill_and_leaves_nothing_behind(drill):
+async def test_the_demo_survives_each_fault_and_leaves_nothing_behind(drill):
     async with drill("--stay") as process:
         said = await read_until(process, "Ctrl-C stops")
         assert drill.leftovers()
@@ -87,7 +87,10 @@ async def test_the_demo_survives_each_kill_and_leaves_nothing_behind(drill):
     assert "/runs/drill-1" in said
     assert "\x1b" not in said + receipt
     assert "Traceback" not in said
-    for line in ("interrupted 1", "Payments 7 for 7", "Side effects repeated 0", "was kept"):
+    for line in (
+        *("interrupted 2", "Connections dropped 1", "Runs reset 1", "Payments 7 for 7"),
+        *("Side effects repeated 0", "Budgets passed 0 of 1", "was kept"),
+    ):
         assert line in receipt
     assert drill.leftovers() == []
 
@@ -101,6 +104,7 @@ async def test_runs_of_both_kinds_come_through_chaos_whole(drill):
     assert receipt["breaches"] == []
     assert (process.returncode, receipt["runs_completed"], receipt["side_effects"]) == (0, 12, 24)
     assert {kill["victim"] for kill in receipt["kills"] if kill["runs_in_flight"]} == set(Victim)
+    assert (receipt["runs_under_budgets"], receipt["connections_dropped"]) == (6, 2)
     assert receipt["reconnections"] > 0
     assert drill.leftovers() == []
 
@@ -115,73 +119,91 @@ async def test_a_drill_that_is_itself_killed_leaves_nothing_behind(drill):
 
 @pytest.fixture
 async def honest(connect, model, web):
-    """The books and the viewing of a real run that nothing disturbed, for a test to falsify."""
-    world = World(model, web, lambda: 0.0)
+    """The services and the watcher of a real run that nothing disturbed, for a test to falsify."""
+    services = Services(model, web, lambda: 0.0)
     client = await connect(tools=TOOLS)
-    request = script.agent(int.from_bytes(os.urandom(6)), 2, world.bank)
+    request = script.agent(int.from_bytes(os.urandom(6)), 2, services.bank)
     run = await client.run(request)
-    events = [Sighting(e.id, e.data, e.id) async for e in client.stream(run.run_id) if e.id]
-    return world.books, Viewing(request, 2, 0.5, events, 1, run)
+    events = [ReceivedEvent(e.id, e.data, e.id) async for e in client.stream(run.run_id) if e.id]
+    return services, Watcher(None, request, 0.5, events, 1, run)
 
 
-def broken(books, viewing):
-    receipt = audit(books, [viewing], [], 0)
+def broken(services, watcher):
+    receipt = audit(services, [watcher])
     assert receipt.promises_kept == (not receipt.breaches)
     return [breach.promise for breach in receipt.breaches]
 
 
 async def test_a_call_lost_in_flight_is_told_from_a_recorded_call_made_again(honest):
-    books, viewing = honest
-    turn = Subject(viewing.request.run_id, "model", "act 1")
-    assert broken(books, viewing) == []
+    services, watcher = honest
+    turn = CallId(watcher.run_id, "model act 1")
+    assert broken(services, watcher) == []
 
-    books.replies[turn].insert(0, "ref-0000000000")
-    receipt = audit(books, [viewing], [], 0)
+    services.nonces[turn].insert(0, "ref-0000000000")
+    receipt = audit(services, [watcher])
     assert (receipt.model_calls_lost_in_flight, receipt.breaches) == (1, [])
 
-    second = books.enter(turn)
-    assert audit(books, [viewing], [], 0).recorded_calls_repeated == 1
+    services.nonces[turn].append(second := "ref-1111111111")
+    assert audit(services, [watcher]).recorded_calls_repeated == 1
     # Even if the journal has lost the first reply and kept the second: the stream showed the first.
-    viewing.document.steps[0].llm_response_raw = second
-    assert Promise.CALL_ONCE in broken(books, viewing)
+    watcher.document.steps[0].llm_response_raw = second
+    assert Promise.CALL_ONCE in broken(services, watcher)
 
 
 async def test_a_payment_made_twice_or_never_fails_the_receipt(honest):
-    books, viewing = honest
-    books.payments[viewing.request.run_id, 1] += 1
-    del books.payments[viewing.request.run_id, 2]
+    services, watcher = honest
+    services.payments[watcher.run_id, 1] += 1
+    del services.payments[watcher.run_id, 2]
 
-    assert broken(books, viewing) == [Promise.EFFECT_ONCE, Promise.EFFECT_HAPPENS]
-    assert audit(books, [viewing], [], 0).side_effects_repeated == 1
+    assert broken(services, watcher) == [Promise.EFFECT_ONCE, Promise.EFFECT_HAPPENS]
+    assert audit(services, [watcher]).side_effects_repeated == 1
+
+
+async def test_a_payment_that_is_shown_as_failed_fails_the_receipt(honest):
+    services, watcher = honest
+    for step in (watcher.document.steps[0], watcher.steps[1]):
+        step.status = StepStatus.FAILED
+
+    assert broken(services, watcher) == [Promise.EFFECT_SHOWN]
+
+
+async def test_a_run_billed_more_than_its_budget_fails_the_receipt(honest):
+    services, watcher = honest
+    assert services.tokens[watcher.run_id] == watcher.document.total_tokens
+    watcher.request.max_tokens = watcher.document.total_tokens
+    assert broken(services, watcher) == []
+
+    watcher.request.max_tokens -= 1
+    assert broken(services, watcher) == [Promise.BUDGET_HOLDS]
 
 
 async def test_any_gap_double_swap_or_change_in_a_stream_fails_the_receipt(honest):
-    books, viewing = honest
-    events = viewing.events
+    services, watcher = honest
+    events = watcher.events
     spoilt = [events[:n] + events[n + 1 :] for n in range(len(events))]
     spoilt += [events[: n + 1] + events[n:] for n in range(len(events))]
     spoilt.append([events[1], events[0], *events[2:]])
     for n, event in enumerate(events):
         if getattr(event.data, "completed_at", None):
             field = "final_answer" if isinstance(event.data, RunEnding) else "tool_result"
-            changed = replace(event, data=event.data.model_copy(update={field: "Something else"}))
+            changed = event._replace(data=event.data.model_copy(update={field: "Something else"}))
             spoilt.append([*events[:n], changed, *events[n + 1 :]])
 
     for stream in spoilt:
-        assert broken(books, replace(viewing, events=stream)) == [Promise.STREAM_WHOLE]
+        assert broken(services, replace(watcher, events=stream)) == [Promise.STREAM_WHOLE]
 
 
 async def test_a_run_that_is_lost_stuck_or_failed_fails_the_receipt(honest):
-    books, viewing = honest
+    services, watcher = honest
     endings = [{"status": Status.RUNNING}, {"status": Status.FAILED}]
 
-    for document in (None, *(viewing.document.model_copy(update=end) for end in endings)):
-        assert Promise.RUN_ENDS in broken(books, replace(viewing, document=document))
+    for document in (None, *(watcher.document.model_copy(update=end) for end in endings)):
+        assert Promise.RUN_ENDS in broken(services, replace(watcher, document=document))
 
 
 async def test_a_kill_is_recovered_from_only_when_every_run_in_flight_has_gone_on(honest):
-    _, viewing = honest
-    strike, silent = Strike(Victim.WORKER, 1, at=0.5), replace(viewing, events=[])
+    _, watcher = honest
+    kill, silent = Kill(victim=Victim.WORKER, pid=1, at=0.5), replace(watcher, events=[])
 
-    assert aftermath(strike, [viewing]).seconds_to_recover is not None
-    assert aftermath(strike, [viewing, silent]).seconds_to_recover is None
+    assert kill.measure([watcher, silent]) is None
+    assert kill.measure([watcher]) is not None

@@ -1,4 +1,4 @@
-"""The two drills: one run with a kill at each worst moment, and many runs with kills at random."""
+"""The two drills: one run with a fault at each worst moment, and many with faults at random."""
 
 import asyncio
 import time
@@ -7,145 +7,151 @@ from contextlib import asynccontextmanager
 from random import Random
 from typing import Protocol
 
-from perdure.contracts import Kind
 from perdure.local.drill import script
-from perdure.local.drill.cluster import Cluster, Victim, open_cluster, together
-from perdure.local.drill.receipt import Kill, Receipt, Strike, aftermath, audit
-from perdure.local.drill.viewer import Sighting, Viewer, Viewing
-from perdure.local.drill.world import Cue, World, open_world
+from perdure.local.drill.cluster import Cluster, Victim, task_group
+from perdure.local.drill.receipt import Kill, Receipt, audit
+from perdure.local.drill.services import Hold, Services
+from perdure.local.drill.watcher import Watcher
+from perdure.testing import ScriptedModel, ScriptedWeb
 
-_DEMO_INVOICES = 7
 _DEMO_LATENCY = 0.4
-_CHAOS_INVOICES = 4
 _CHAOS_LATENCY = (0.2, 1.5)
 _SECONDS_A_KILL = 3.0
-_MOST_IN_FLIGHT = 50  # A slow machine takes longer, where it would otherwise drown.
+_MOST_IN_FLIGHT = 50  # A slow machine takes longer, where it would otherwise be overloaded.
+_BUDGET = 15_000  # Tokens. An undisturbed run takes under a third of this.
+_DEMO_KILLS = {
+    Victim.WORKER: ("pay 2", "a payment awaits its reply"),
+    Victim.POSTGRES: ("model act 4", "the model is writing a reply"),
+    Victim.API: ("pay 4", "this stream is open"),
+    Victim.TEMPORAL: ("pay 5", "a payment is under way"),
+}
 
 
-class Audience(Protocol):
-    def saw(self, viewing: Viewing, event: Sighting) -> None: ...
-    def killed(self, strike: Strike) -> None: ...
+class Display(Protocol):
+    def saw(self, data: object) -> None: ...
+    def killed(self, kill: Kill, during: str | None) -> None: ...
     def recovered(self, kill: Kill) -> None: ...
+    def announce(self, fault: str) -> None: ...
 
 
 class Drill:
-    def __init__(self, world: World, cluster: Cluster, audience: Audience) -> None:
-        self.world, self.cluster, self._audience = world, cluster, audience
-        self._viewings: list[Viewing] = []
-        self._viewers: list[Viewer] = []
-        self._strikes: list[Strike] = []
-        self._news = asyncio.Event()
+    def __init__(self, services: Services, cluster: Cluster, display: Display) -> None:
+        self.services, self.cluster, self._display = services, cluster, display
+        self._watchers: list[Watcher] = []
+        self._kills: list[Kill] = []
         self._began = time.monotonic()
 
     async def demo(self) -> Receipt:
-        """One agent pays its invoices, and each process is killed with a call in flight."""
-        viewing = self._plan(1, Kind.AGENT, _DEMO_INVOICES)
-        run_id, world = viewing.request.run_id or "", self.world
-        # The turn that checks on the interrupted payment puts invoice 5 at turn 6.
-        scenes = [
-            (
-                Victim.WORKER,
-                world.hold_payment(run_id, 2),
-                "a payment awaits its reply",
-            ),
-            (Victim.API, world.hold_payment(run_id, 3), "this stream is open"),
-            (Victim.POSTGRES, world.hold_turn(run_id, 6), "the model is writing a reply"),
-            (Victim.TEMPORAL, world.hold_payment(run_id, 6), "a payment is under way"),
-        ]
-        async with together() as group:
-            directing = group.create_task(self._direct(scenes))
-            await self._watch(viewing)
-            directing.cancel()  # A run that has failed comes to no more cues.
+        """One agent pays its invoices, and each fault comes with a call in flight."""
+        watcher = self._add_run(invoices=7)
+        calls = [*(call for call, _ in _DEMO_KILLS.values()), "pay 6", "pay 7"]
+        holds = {call: self.services.hold(watcher.run_id, call) for call in calls}
+        async with task_group() as group:
+            faults = group.create_task(self._cause_demo_faults(holds))
+            await watcher.watch(self._display.saw)
+            faults.cancel()  # A run that has failed makes no more calls.
         return await self._receipt()
 
-    async def _direct(self, scenes: list[tuple[Victim, Cue, str]]) -> None:
-        for victim, cue, during in scenes:
-            await cue.arrived.wait()
-            await asyncio.sleep(_DEMO_LATENCY)  # For the audience to see the step first.
-            strike = self._strike(victim, during)
-            cue.released.set()
-            async with together() as group:
-                group.create_task(self.cluster.revive(victim, strike.pid))
-                while (kill := aftermath(strike, self._viewings)).seconds_to_recover is None:
-                    self._news.clear()
-                    await self._news.wait()
-                self._audience.recovered(kill)
+    async def _cause_demo_faults(self, holds: dict[str, Hold]) -> None:
+        for victim, (call, during) in _DEMO_KILLS.items():
+            async with _while_held(holds[call]):
+                kill = self._kill(victim, during)
+            await self.cluster.start(victim, kill.pid)
+            while kill.measure(self._watchers) is None:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+            self._display.recovered(kill)
+        async with _while_held(holds["pay 6"]):
+            await self._deploy()
+        async with _while_held(holds["pay 7"]):
+            self._display.announce("the bank pays, and its connection drops")
 
     async def chaos(self, runs: int, kills: int, seed: int) -> Receipt:
-        """Each slot of time has its share of the runs and one kill, at random moments."""
+        """Each slot of time has its share of the runs and one kill. One also has the deploy."""
         random, room = Random(seed), asyncio.Semaphore(_MOST_IN_FLIGHT)
         victims = [v for _ in range(0, kills, 4) for v in random.sample(list(Victim), 4)][:kills]
         slots = max(1, kills)
-        reviving: dict[Victim, asyncio.Task[None]] = {}
+        restarts: dict[Victim, asyncio.Task[None]] = {}
 
-        async def start(viewing: Viewing, delay: float) -> None:
+        async def start(watcher: Watcher, delay: float) -> None:
             await asyncio.sleep(delay)
-            await self._watch(viewing)
+            await watcher.watch(self._display.saw)
             room.release()
 
-        async with together() as group:
+        async with task_group() as group:
             for slot in range(slots):
                 moment = random.uniform(0.1, 1) * _SECONDS_A_KILL
-                if victims and victims[slot] in reviving:
-                    await reviving[victims[slot]]  # Others may be down, but not this one.
-                while len(self._viewings) * slots < runs * (slot + 1):
+                if victims and victims[slot] in restarts:
+                    await restarts[victims[slot]]  # Others may be down, but not this one.
+                while len(self._watchers) * slots < runs * (slot + 1):
                     await room.acquire()
-                    number = len(self._viewings) + 1
-                    kind = Kind.AGENT if number % 2 else Kind.RESEARCH
-                    viewing = self._plan(number, kind, _CHAOS_INVOICES)
-                    group.create_task(start(viewing, random.uniform(0, moment)))
+                    group.create_task(start(self._add_run(invoices=4), random.uniform(0, moment)))
                 await asyncio.sleep(moment)
                 if victims:
-                    strike = self._strike(victims[slot])
-                    revival = self.cluster.revive(strike.victim, strike.pid)
-                    reviving[strike.victim] = group.create_task(revival)
+                    kill = self._kill(victims[slot])
+                    restart = self.cluster.start(kill.victim, kill.pid)
+                    restarts[kill.victim] = group.create_task(restart)
+                if slot == slots // 3:
+                    deploy = self._deploy(after=restarts.get(Victim.WORKER))
+                    restarts[Victim.WORKER] = group.create_task(deploy)
                 await asyncio.sleep(_SECONDS_A_KILL - moment)
-        return (await self._receipt()).model_copy(update={"seed": seed})
+        return await self._receipt(seed)
 
-    def _plan(self, number: int, kind: Kind, invoices: int) -> Viewing:
-        if kind is Kind.AGENT:
-            viewing = Viewing(script.agent(number, invoices, self.world.bank), invoices)
-        else:
-            viewing = Viewing(script.research(number))
-        self._viewings.append(viewing)
-        return viewing
+    def _add_run(self, invoices: int) -> Watcher:
+        """Kinds alternate. Half of each have a budget, and every third agent loses a connection."""
+        number = len(self._watchers) + 1
+        request = script.research(number)
+        if number % 2:
+            request = script.agent(number, invoices, self.services.bank)
+        if number % 4 in (1, 2):
+            request.max_tokens = _BUDGET
+        self._watchers.append(watcher := Watcher(self.cluster.http, request))
+        if number % 6 == 1:
+            self.services.to_drop.add((watcher.run_id, invoices))
+        return watcher
 
-    async def _watch(self, viewing: Viewing) -> None:
-        def saw(event: Sighting) -> None:
-            self._news.set()
-            self._audience.saw(viewing, event)
+    def _kill(self, victim: Victim, during: str | None = None) -> Kill:
+        kill = Kill(victim=victim, pid=self.cluster.kill(victim), at=time.time())
+        self._kills.append(kill)
+        self._display.killed(kill, during)
+        return kill
 
-        self._viewers.append(viewer := Viewer(self.cluster.http, viewing, saw))
-        await viewer.watch()
+    async def _deploy(self, after: asyncio.Task[None] | None = None) -> None:
+        if after:
+            await after
+        self._display.announce("a deploy of changed workflow code, which no history fits")
+        await self.cluster.deploy()
 
-    def _strike(self, victim: Victim, during: str | None = None) -> Strike:
-        self._strikes.append(
-            strike := Strike(victim, self.cluster.kill(victim), time.time(), during)
-        )
-        self._audience.killed(strike)
-        return strike
-
-    async def _receipt(self) -> Receipt:
+    async def _receipt(self, seed: int | None = None) -> Receipt:
         # Read after the last kill, so that a run which a crash has undone would show.
-        for viewer in self._viewers:
-            await viewer.fetch_document()
-        seconds = time.monotonic() - self._began
-        receipt = audit(self.world.books, self._viewings, self._strikes, seconds)
-        if not receipt.promises_kept:
-            receipt.log = str(self.cluster.launcher.keep_log())
+        for watcher in self._watchers:
+            await watcher.fetch_document()
+        for kill in self._kills:
+            kill.measure(self._watchers)
+        receipt = audit(self.services, self._watchers)
+        receipt.seed, receipt.kills = seed, self._kills
+        receipt.seconds = round(time.monotonic() - self._began, 1)
+        receipt.runs_reset_by_deploy = await self.cluster.count_reset_runs()
+        receipt.log = None if receipt.promises_kept else self.cluster.keep_log()
         return receipt
 
 
 @asynccontextmanager
-async def open_drill(audience: Audience, *, seed: int | None = None) -> AsyncIterator[Drill]:
+async def _while_held(hold: Hold) -> AsyncIterator[None]:
+    await hold.arrived.wait()
+    await asyncio.sleep(_DEMO_LATENCY)  # So that the step is shown first.
+    yield
+    hold.released.set()
+
+
+@asynccontextmanager
+async def open_drill(display: Display, *, seed: int | None = None) -> AsyncIterator[Drill]:
     """Without a seed, set for the demo: one worker and an even pace. With one, set for chaos."""
     random = Random(seed)
 
     def latency() -> float:
         return _DEMO_LATENCY if seed is None else random.uniform(*_CHAOS_LATENCY)
 
-    async with (
-        open_world(latency) as world,
-        open_cluster(world, workers=1 if seed is None else 2) as cluster,
-    ):
-        yield Drill(world, cluster, audience)
+    async with ScriptedModel(keep_requests=False) as model, ScriptedWeb() as site:
+        services = Services(model, site, latency)
+        async with Cluster(services).running(workers=1 if seed is None else 2) as cluster:
+            yield Drill(services, cluster, display)

@@ -1,13 +1,15 @@
 """The receipt: what the outside saw, held against what the journal and the streams say."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
+
+from pydantic import Field
 
 from perdure.contracts import Output, Run, RunEnding, Status, StepStatus
 from perdure.local.drill.cluster import Victim
-from perdure.local.drill.viewer import Viewing
-from perdure.local.drill.world import NONCE, Books, Subject
+from perdure.local.drill.script import invoices_in
+from perdure.local.drill.services import NONCE, Services
+from perdure.local.drill.watcher import Watcher
 
 
 class Promise(StrEnum):
@@ -15,6 +17,8 @@ class Promise(StrEnum):
     CALL_ONCE = "recorded_call_repeated"
     EFFECT_ONCE = "side_effect_repeated"
     EFFECT_HAPPENS = "side_effect_missing"
+    EFFECT_SHOWN = "side_effect_shown_as_failed"
+    BUDGET_HOLDS = "budget_passed"
     STREAM_WHOLE = "stream_broken"
 
 
@@ -24,38 +28,41 @@ class Breach(Output):
     detail: str
 
 
-@dataclass(frozen=True)
-class Strike:
-    victim: Victim
-    pid: int
-    at: float
-    during: str | None = None
-
-
 class Kill(Output):
     victim: Victim
-    runs_in_flight: int
-    seconds_to_recover: float | None
+    pid: int = Field(exclude=True)
+    at: float = Field(exclude=True)
+    runs_in_flight: int = 0
+    seconds_to_recover: float | None = None
     """Until the stream of every run in flight had shown a step begun after the kill, or its end."""
+
+    def measure(self, watchers: Sequence[Watcher]) -> float | None:
+        moments = [w.went_on_after(self.at) for w in watchers if w.was_in_flight(self.at)]
+        self.runs_in_flight = len(moments)
+        if moments and None not in moments:
+            self.seconds_to_recover = round(max(filter(None, moments)) - self.at, 1)
+        return self.seconds_to_recover
 
 
 class Receipt(Output):
     promises_kept: bool
     seed: int | None = None
-    seconds: float
+    seconds: float = 0
     runs: int
     runs_completed: int
-    kills: list[Kill]
+    runs_under_budgets: int
+    runs_reset_by_deploy: int = 0
+    kills: list[Kill] = Field(default_factory=list)
     model_calls: int
     model_calls_lost_in_flight: int
-    """Their replies were never recorded, so they were made again."""
     tool_calls: int
     tool_calls_interrupted: int
-    """Reported to the model as of unknown outcome, and not made again without a person's word."""
+    connections_dropped: int
     recorded_calls_repeated: int
     side_effects_intended: int
     side_effects: int
     side_effects_repeated: int
+    budgets_passed: int
     events: int
     reconnections: int
     streams_broken: int
@@ -64,118 +71,83 @@ class Receipt(Output):
     """Where the processes' output was kept, if a promise broke."""
 
 
-def audit(
-    books: Books, viewings: Sequence[Viewing], strikes: Sequence[Strike], seconds: float
-) -> Receipt:
-    recorded = {nonce for viewing in viewings for nonce in _recorded_nonces(viewing)}
-    attempts = [
-        _Attempts.at(subject, nonces, recorded) for subject, nonces in books.replies.items()
-    ]
-    model = [call for call in attempts if call.subject.side == "model"]
+def audit(services: Services, watchers: Sequence[Watcher]) -> Receipt:
+    runs = [watcher.document for watcher in watchers if watcher.document]
+    steps = [step for run in runs for step in run.steps]
+    # From the streams too, which would show a reply that a repeat has since overwritten.
+    shown = steps + [step for watcher in watchers for step in watcher.steps]
+    recorded = {n for s in shown for n in NONCE.findall(f"{s.llm_response_raw} {s.tool_result}")}
     breaches = [
-        Breach(promise=promise, run_id=viewing.request.run_id or "", detail=detail)
-        for viewing in viewings
-        for promise, detail in _breaches(viewing, books)
+        Breach(promise=promise, run_id=watcher.run_id, detail=detail)
+        for watcher in watchers
+        for promise, detail in _breaches(watcher, services)
     ]
-    breaches += (
-        Breach(promise=Promise.CALL_ONCE, run_id=call.subject.run_id, detail=call.complaint)
-        for call in attempts
-        if call.repeated
-    )
-    runs = [viewing.document for viewing in viewings if viewing.document]
+    model_calls = lost = repeated = 0
+    for (run_id, name), nonces in services.nonces.items():
+        first = next((i for i, nonce in enumerate(nonces) if nonce in recorded), len(nonces))
+        if name.startswith("model"):
+            model_calls += len(nonces)
+            lost += first
+        if repeats := len(nonces[first + 1 :]):
+            repeated += repeats
+            detail = f"{name!r} was called {len(nonces)} times, though reply {first + 1} was kept."
+            breaches.append(Breach(promise=Promise.CALL_ONCE, run_id=run_id, detail=detail))
+    broken = [breach.promise for breach in breaches]
+    unknown = (StepStatus.INTERRUPTED, StepStatus.TIMED_OUT)
     return Receipt(
         promises_kept=not breaches,
-        seconds=round(seconds, 1),
-        runs=len(viewings),
+        runs=len(watchers),
         runs_completed=sum(run.status is Status.COMPLETED for run in runs),
-        kills=[aftermath(strike, viewings) for strike in strikes],
-        model_calls=sum(call.made for call in model),
-        model_calls_lost_in_flight=sum(call.lost for call in model),
-        tool_calls=sum(call.made for call in attempts if call.subject.side == "tool"),
-        tool_calls_interrupted=sum(
-            step.status in (StepStatus.INTERRUPTED, StepStatus.TIMED_OUT)
-            for run in runs
-            for step in run.steps
-        ),
-        recorded_calls_repeated=sum(call.repeated for call in attempts),
-        side_effects_intended=sum(viewing.invoices for viewing in viewings),
-        side_effects=books.payments.total(),
-        side_effects_repeated=sum(times - 1 for times in books.payments.values()),
-        events=sum(len(viewing.events) for viewing in viewings),
-        reconnections=sum(max(0, viewing.connections - 1) for viewing in viewings),
-        streams_broken=sum(breach.promise is Promise.STREAM_WHOLE for breach in breaches),
+        runs_under_budgets=sum(bool(watcher.request.max_tokens) for watcher in watchers),
+        model_calls=model_calls,
+        model_calls_lost_in_flight=lost,
+        tool_calls=sum(map(len, services.nonces.values())) - model_calls,
+        tool_calls_interrupted=sum(step.status in unknown for step in steps),
+        connections_dropped=len(services.to_drop & services.payments.keys()),
+        recorded_calls_repeated=repeated,
+        side_effects_intended=sum(invoices_in(watcher.request.goal) for watcher in watchers),
+        side_effects=services.payments.total(),
+        side_effects_repeated=sum(times - 1 for times in services.payments.values()),
+        budgets_passed=broken.count(Promise.BUDGET_HOLDS),
+        events=sum(len(watcher.events) for watcher in watchers),
+        reconnections=sum(max(0, watcher.connections - 1) for watcher in watchers),
+        streams_broken=broken.count(Promise.STREAM_WHOLE),
         breaches=breaches,
     )
 
 
-def aftermath(strike: Strike, viewings: Sequence[Viewing]) -> Kill:
-    moments = [v.went_on_after(strike.at) for v in viewings if v.was_in_flight(strike.at)]
-    known = [moment for moment in moments if moment is not None]
-    seconds = round(max(known) - strike.at, 1) if known and known == moments else None
-    return Kill(victim=strike.victim, runs_in_flight=len(moments), seconds_to_recover=seconds)
-
-
-@dataclass(frozen=True)
-class _Attempts:
-    """At one call: those before the first whose reply was recorded, and those after it."""
-
-    subject: Subject
-    made: int
-    lost: int
-    repeated: int
-
-    @classmethod
-    def at(cls, subject: Subject, nonces: Sequence[str], recorded: set[str]) -> "_Attempts":
-        made = len(nonces)
-        lost = next((index for index, nonce in enumerate(nonces) if nonce in recorded), made)
-        return cls(subject, made, lost, max(0, made - lost - 1))
-
-    @property
-    def complaint(self) -> str:
-        return (
-            f"The {self.subject.side} call {self.subject.name!r} was made {self.made} times, "
-            f"though the reply to attempt {self.lost + 1} was recorded."
-        )
-
-
-def _recorded_nonces(viewing: Viewing) -> Iterator[str]:
-    # From the stream too, which would show a reply that a repeat has since overwritten.
-    for step in (*viewing.steps, *(viewing.document.steps if viewing.document else ())):
-        yield from NONCE.findall(f"{step.llm_response_raw} {step.tool_result}")
-
-
-def _breaches(viewing: Viewing, books: Books) -> Iterator[tuple[Promise, str]]:
-    run = viewing.document
+def _breaches(watcher: Watcher, services: Services) -> Iterator[tuple[Promise, str]]:
+    run, budget = watcher.document, watcher.request.max_tokens
     if run is None:
-        yield Promise.RUN_ENDS, "It was lost." if viewing.accepted_at else "It was never accepted."
+        yield Promise.RUN_ENDS, "It was lost." if watcher.accepted_at else "It was never accepted."
     elif run.status is not Status.COMPLETED:
         why = run.error or run.reason or ""
         yield Promise.RUN_ENDS, f"It is {run.status} after {run.step_count} steps. {why}".strip()
-    if run and run.status.final and (flaw := _flaw_in_stream(viewing, run)):
+    if run and run.status.final and (flaw := _flaw_in_stream(watcher, run)):
         yield Promise.STREAM_WHOLE, flaw
-    for invoice in range(1, viewing.invoices + 1):
-        times = books.payments[viewing.request.run_id or "", invoice]
+    if budget and (billed := services.tokens[watcher.run_id]) > budget:
+        yield Promise.BUDGET_HOLDS, f"It was billed {billed:,} tokens of a budget of {budget:,}."
+    for step in run.steps if run else ():  # The bank refuses no payment.
+        if step.tool_name == "pay_invoice" and step.status is StepStatus.FAILED:
+            yield Promise.EFFECT_SHOWN, f"The payment of step {step.step_number} shows as failed."
+    for invoice in range(1, invoices_in(watcher.request.goal) + 1):
+        times = services.payments[watcher.run_id, invoice]
         if times > 1:
             yield Promise.EFFECT_ONCE, f"Invoice {invoice} was paid {times} times."
         elif not times and run and run.status is Status.COMPLETED:
             yield Promise.EFFECT_HAPPENS, f"Invoice {invoice} was never paid."
 
 
-def _flaw_in_stream(viewing: Viewing, run: Run) -> str | None:
-    ids = [event.id for event in viewing.events]
-    for due, arrived in enumerate(ids, 1):
-        if arrived != due:
-            return f"Event {arrived} arrived where event {due} was due."
-    if len(ids) != run.last_event_id:
-        return f"The stream had {len(ids)} events, and the run has {run.last_event_id}."
-    if viewing.events[-1].data.model_dump() != run.model_dump(include=set(RunEnding.model_fields)):
+def _flaw_in_stream(watcher: Watcher, run: Run) -> str | None:
+    ids = [event.id for event in watcher.events]
+    if ids != list(range(1, run.last_event_id + 1)):
+        return f"Its {run.last_event_id} events arrived as {ids}."
+    if watcher.events[-1].data.model_dump() != run.model_dump(include=set(RunEnding.model_fields)):
         return "The last event is not the run's ending."
-    decided = list(dict.fromkeys(step.step_number for step in viewing.steps))
+    decided = list(dict.fromkeys(step.step_number for step in watcher.steps))
     if decided != [step.step_number for step in run.steps]:
         return f"Its {run.step_count} steps were announced in the order {decided}."
-    finished = [step for step in viewing.steps if step.completed_at]
-    if sorted(finished, key=lambda step: step.step_number) != [
-        step for step in run.steps if step.completed_at
-    ]:
+    streamed = sorted((s for s in watcher.steps if s.completed_at), key=lambda s: s.step_number)
+    if streamed != [step for step in run.steps if step.completed_at]:
         return "The results in the stream are not those of the run, once each."
     return None

@@ -3,7 +3,7 @@
 import json
 import re
 
-from perdure.contracts import Kind, RunRequest, Stage
+from perdure.contracts import Kind, RunRequest
 from perdure.testing import Call, Request, call
 
 PAID, UNPAID = "is paid", "is not paid"
@@ -12,11 +12,7 @@ _FACTS = {
     "How many does the ferry carry": "The ferry carries 220 passengers and sails twice daily",
     "Where do the puffins nest": "About 9,000 puffins nest on the northern cliffs each summer",
 }
-_RUN = re.compile(r"drill-\d+")
-_QUESTION = re.compile(r"# Your sub-question\n(.*)")
 _QUOTABLE = re.compile(rf"^\[(\d+)\] .*\n+({'|'.join(_FACTS.values())})", re.MULTILINE)
-
-Speech = tuple[str, Call | None]
 
 
 def agent(number: int, invoices: int, bank: str) -> RunRequest:
@@ -39,34 +35,36 @@ def fact_for(query: str) -> str:
 
 
 def run_in(text: str) -> str:
-    """The run that a goal or a search is of."""
-    return found[0] if (found := _RUN.search(text)) else ""
+    return _find(r"(drill-\d+)", text)
 
 
-def turn_of(request: Request) -> tuple[str, str]:
-    """The run, and a name for the turn that is the same however often it is asked."""
-    run_id = run_in(request.messages[1].text)
-    return run_id, f"{_stage(request)} {request.turn + 1} {_question(request)}".strip()
+def invoices_in(goal: str) -> int:
+    return int(_find(r"Pay the (\d+) open", goal) or 0)
 
 
-def speak(request: Request) -> Speech:
+def turn_name(request: Request) -> str:
+    """The same however often the turn is asked for."""
+    return f"{_stage(request)} {request.turn + 1}"
+
+
+def reply(request: Request) -> tuple[str, Call | None]:
+    task = request.messages[1].text
     match _stage(request):
-        case Stage.ACT:
+        case "act":
             return _pay_next(request)
-        case Stage.PLAN:
-            run_id = run_in(request.messages[1].text)
-            return "A plan.", call("plan", questions=[f"{q} on {run_id}?" for q in _FACTS])
-        case Stage.RESEARCH if not request.results:
-            return "Searching.", call("web_search", query=_question(request))
-        case Stage.RESEARCH:
-            return _quotations(request.results[-1]), None
-        case Stage.REFLECT:
+        case "plan":
+            return "A plan.", call("plan", questions=[f"{q} on {run_in(task)}?" for q in _FACTS])
+        case "reflect":
             return "Nothing is missing.", call("reflect", gaps=[])
-    return f"{_quotations(request.messages[1].text)}\n\nReport", None
+        case "synthesize":
+            return f"{_quotations(task)}\n\nReport", None
+        case question if not request.results:
+            return "Searching.", call("web_search", query=question)
+    return _quotations(request.results[-1]), None
 
 
-def _pay_next(request: Request) -> Speech:
-    invoices = int(request.messages[1].text.split()[2])
+def _pay_next(request: Request) -> tuple[str, Call]:
+    invoices = invoices_in(request.messages[1].text)
     calls = [made for message in request.messages for made in message.calls]
     invoice = json.loads(calls[-1].arguments)["invoice"] if calls else 1
     if not calls or PAID in request.results[-1]:
@@ -78,17 +76,16 @@ def _pay_next(request: Request) -> Speech:
     return f"Paying invoice {invoice}.", call("pay_invoice", invoice=invoice)
 
 
-def _stage(request: Request) -> Stage:
-    if "pay_invoice" in request.tools:
-        return Stage.ACT
-    for stage in (Stage.PLAN, Stage.REFLECT):
-        if stage in request.tools:
+def _stage(request: Request) -> str:
+    """The stage's name, or in a round of research the sub-question."""
+    for tool, stage in {"pay_invoice": "act", "plan": "plan", "reflect": "reflect"}.items():
+        if tool in request.tools:
             return stage
-    return Stage.RESEARCH if _question(request) else Stage.SYNTHESIZE
+    return _find(r"# Your sub-question\n(.*)", request.messages[1].text) or "synthesize"
 
 
-def _question(request: Request) -> str:
-    return found[1] if (found := _QUESTION.search(request.messages[1].text)) else ""
+def _find(pattern: str, text: str) -> str:
+    return found[1] if (found := re.search(pattern, text)) else ""
 
 
 def _quotations(passages: str) -> str:

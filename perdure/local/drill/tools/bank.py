@@ -5,7 +5,7 @@ import aiohttp
 from perdure import ToolContext, register_tool
 
 
-@register_tool
+@register_tool(timeout=120)  # The demo holds a payment for the length of a deploy.
 async def pay_invoice(invoice: int, ctx: ToolContext) -> str:
     """Pay an invoice."""
     return await _post("pay", invoice, ctx)
