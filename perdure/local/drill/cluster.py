@@ -108,10 +108,11 @@ class Cluster:
     async def deploy(self) -> None:
         """Replace the workers, one at a time, with ones whose workflow code has changed."""
         self._program = "perdure.local.drill.changed_code"
-        for _ in range(len(self.processes[Victim.WORKER])):
+        old, workers = set(self._started), self.processes[Victim.WORKER]
+        while old.intersection(workers):
             await self.start(Victim.WORKER)
             await asyncio.sleep(_OVERLAP)
-            self.processes[Victim.WORKER].pop(0).terminate()
+            workers.pop(0).terminate()
 
     async def count_reset_runs(self) -> int:
         """A reset terminates a run's execution in Temporal, and nothing else here does."""

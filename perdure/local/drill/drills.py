@@ -91,8 +91,7 @@ class Drill:
                     restart = self.cluster.start(kill.victim, kill.pid)
                     restarts[kill.victim] = group.create_task(restart)
                 if slot == slots // 3:
-                    deploy = self._deploy(after=restarts.get(Victim.WORKER))
-                    restarts[Victim.WORKER] = group.create_task(deploy)
+                    group.create_task(self._deploy())
                 await asyncio.sleep(_SECONDS_A_KILL - moment)
         return await self._receipt(seed)
 
@@ -115,9 +114,7 @@ class Drill:
         self._display.killed(kill, during)
         return kill
 
-    async def _deploy(self, after: asyncio.Task[None] | None = None) -> None:
-        if after:
-            await after
+    async def _deploy(self) -> None:
         self._display.announce("a deploy of changed workflow code, which no history fits")
         await self.cluster.deploy()
 
