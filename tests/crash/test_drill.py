@@ -106,6 +106,7 @@ async def test_runs_of_both_kinds_come_through_chaos_whole(drill):
     assert {kill["victim"] for kill in receipt["kills"] if kill["runs_in_flight"]} == set(Victim)
     assert (receipt["runs_under_budgets"], receipt["connections_dropped"]) == (6, 2)
     assert receipt["reconnections"] > 0
+    assert receipt["runs_reset_by_deploy"] > 0
     assert drill.leftovers() == []
 
 
