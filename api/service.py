@@ -86,5 +86,7 @@ async def check_health(client: Perdure) -> Health:
     try:
         await client.check()
     except Unavailable:  # Its message names addresses, and anyone may ask here.
-        raise Unavailable("Postgres or Temporal cannot be reached. Run perdure doctor.") from None
+        raise Unavailable(
+            "Postgres or Temporal cannot be reached, or Postgres cannot write. Run perdure doctor."
+        ) from None
     return Health(status="ok")
