@@ -92,14 +92,19 @@ def _run(job: tuple[Any, ...], cancelled: Future[None]) -> Any:
     message, reply = pickle.dumps(job), None
     # Taken by a cancel, to kill the child, or by this thread, to reuse it. Never by both.
     claim = threading.Lock()
+
+    def kill(_: object) -> None:
+        if claim.acquire(blocking=False):
+            child.process.kill()
+
     with _quick_slots, suppress(BrokenPipeError, ConnectionResetError):
         child = _idle_child() or _Child()
-        cancelled.add_done_callback(lambda _: claim.acquire(False) and child.process.kill())
+        cancelled.add_done_callback(kill)
         child.pipe.send_bytes(message)
         child.pipe.poll(_QUICK_SECONDS)
     with suppress(OSError, EOFError):
         reply = child.pipe.recv_bytes()
-    if claim.acquire(False) and reply and len(_idle) < 2 * PROCESSES:
+    if claim.acquire(blocking=False) and reply and len(_idle) < 2 * PROCESSES:
         _idle.append(child)
     else:
         child.close()

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import jsonschema_rs
 import regex
-from jsonschema import Draft202012Validator, ValidationError
+from jsonschema import Draft3Validator, Draft202012Validator, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
@@ -55,8 +55,10 @@ def check_schema(schema: dict[str, Any]) -> None:
     deadline = time.thread_time() + _SCHEMA_SECONDS
     if not isinstance(schema.get("$schema", ""), str):
         raise Invalid("The JSON Schema is wrong at $schema: it must be a URI. Remove it.")
+    if (dialect := validator_for(schema, Draft202012Validator)) is Draft3Validator:
+        raise Invalid("The JSON Schema is in draft 3. Write it in draft 4 or later.")
     try:
-        _metaschema(validator_for(schema, Draft202012Validator)).validate(schema)
+        _metaschema(dialect).validate(schema)
         root = Resource.from_contents(schema, DRAFT202012)
         for keywords, resolver in _subschemas(root, _NOTHING_REMOTE.resolver_with_root(root)):
             for reference in filter(None, (keywords.get("$ref"), keywords.get("$dynamicRef"))):
@@ -102,7 +104,8 @@ def _check_pattern(pattern: str) -> None:
     try:
         if len(pattern) > _LONGEST_PATTERN:
             raise OverflowError(f"it is over {_LONGEST_PATTERN:,} characters long")
-        re.compile(pattern)
+        # Only parsed: compiling a few thousand wide ranges of characters takes many seconds.
+        re._parser.parse(pattern)  # type: ignore[attr-defined]
     except (re.error, OverflowError) as error:
         raise Invalid(f"The JSON Schema's pattern {pattern!r:.200} is wrong: {error}.") from None
 

@@ -62,8 +62,9 @@ def test_checking_a_huge_schema_ends():
     check_schema({"$schema": "http://json-schema.org/draft-04/schema#", "enum": options})
     with pytest.raises(Invalid, match=r"wrong at \$.required"):
         check_schema({"required": options})
+    check_schema({"allOf": [{"pattern": f"(?i){n}" + "[\0-\uffff]" * 1900} for n in range(10)]})
     with pytest.raises(Invalid, match="too long"):
-        check_schema({"allOf": [{"pattern": f"(?i)[\0-\uffff]{n}"} for n in range(30_000)]})
+        check_schema({"$defs": {f"{n}": {"$anchor": f"a{n}", "$ref": "#a0"} for n in range(9000)}})
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,11 @@ def test_checking_a_huge_schema_ends():
 def test_a_schema_with_a_bad_pattern_is_refused(schema):
     with pytest.raises(Invalid, match="pattern"):
         check_schema(schema)
+
+
+def test_a_schema_in_draft_3_is_refused_by_name():
+    with pytest.raises(Invalid, match="draft 4 or later"):
+        check_schema({"$schema": "http://json-schema.org/draft-03/schema#"})
 
 
 @pytest.mark.parametrize(
