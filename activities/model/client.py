@@ -108,7 +108,7 @@ class Model:
                         quirks, refused = new, body
                         options, body = self._request(name, prompt, max_output, quirks)
                         if body != refused:
-                            # Reasoning that has expired is this run's alone: others' is still sent.
+                            # One run's expired reasoning is no cause to drop the other runs'.
                             expired = "encrypted" in fault.text
                             self._quirks[name] = replace(quirks, echo=quirks.echo or expired)
                             continue
