@@ -4,6 +4,8 @@ import logging
 import re
 import socket
 import sys
+import time
+from contextlib import suppress
 from uuid import uuid4
 
 import psutil
@@ -11,12 +13,14 @@ import pytest
 
 from perdure import RetryTool, Settings, ToolError
 from perdure.activities.tools.mcp.client import open_mcp_tools
-from perdure.activities.tools.mcp.config import ServerConfig
+from perdure.activities.tools.mcp.config import ServerConfig, read_servers
 from perdure.errors import Misconfigured
+from perdure.local.ports import free_port
 from perdure.testing import call as reply_with
 from perdure.tools.discovery import open_toolbox
 from perdure.tools.registry import OutcomeUnknown
 from tests import mcp_server
+from tests.support import eventually
 
 SHOP = {"command": sys.executable, "args": [mcp_server.__file__], "start_timeout": 90}
 
@@ -25,6 +29,14 @@ def config(folder, **servers):
     file = folder / "mcp.json"
     file.write_text(json.dumps({"mcpServers": servers}))
     return file
+
+
+def descendants_with(argument):
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] if argument in process.cmdline() else []
+    return found
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +79,7 @@ async def test_a_server_gets_only_its_own_secrets_and_cannot_echo_them(tools, ca
     environment = json.loads(await tools["shop__environment"].call({}, None))
     assert "OUR_KEY" not in environment
     assert (environment["SHOP_KEY"], environment["MODE"]) == ("<PERDURE_MCP_CONFIG>", "test")
-    while "SHOP_KEY" not in caplog.text:  # noqa: ASYNC110
-        await asyncio.sleep(0.01)
+    await eventually(lambda: "SHOP_KEY" in caplog.text)
     assert "marker" not in caplog.text
 
 
@@ -84,14 +95,21 @@ def test_a_servers_folder_and_plain_words_are_not_taken_for_secrets(tmp_path):
     assert redact(env["KEY"]) == redact(env["PEM"]) == "<PERDURE_MCP_CONFIG>"
 
 
+def test_a_variables_value_is_only_text(tmp_path, monkeypatch):
+    monkeypatch.setenv("ODD", odd := 'a", "b\\ ${ODD} é\n')
+    args = ["${ODD}", '${NO_SUCH_VARIABLE:-"c:\\é"}', "${ODD:-", "}"]
+    [server] = read_servers(config(tmp_path, shop={"command": "x", "args": args})).values()
+    assert server.args == [odd, '"c:\\é"', "${ODD:-", "}"]
+
+
 async def test_a_server_that_exits_costs_at_most_the_call_in_flight(tools):
     with pytest.raises(OutcomeUnknown, match="may have taken effect"):
         await tools["shop__crash"].call({}, None)
 
     idle = psutil.Process(int(await tools["shop__pid"].call({}, None)))
     idle.kill()
-    while idle.is_running():  # noqa: ASYNC110
-        await asyncio.sleep(0.05)
+    while idle.is_running():
+        time.sleep(0.01)  # noqa: ASYNC251 - A busy event loop has not yet seen the pipe close.
     calls = [tools["shop__pid"].call({}, None) for _ in range(3)]
     assert len({str(idle.pid), *await asyncio.gather(*calls)}) == 2
 
@@ -102,7 +120,7 @@ async def test_dead_and_hung_servers_cost_only_their_own_tools(tmp_path, caplog)
         tmp_path,
         shop=SHOP | {"tools": {"shop__add": {"approval": True}}},
         missing={"command": str(tmp_path / "missing")},
-        dying={"command": sys.executable, "args": ["-c", "exit('no licence')"]},
+        dying=SHOP | {"args": ["-c", "exit('no licence')"]},
         hung={"command": sys.executable, "args": ["-c", "while input(): pass", marker]}
         | {"start_timeout": 0.5},
     )
@@ -116,11 +134,20 @@ async def test_dead_and_hung_servers_cost_only_their_own_tools(tmp_path, caplog)
     assert "no licence" in caplog.text
     assert "MCP server 'shop' has no tool 'shop__add'" in caplog.text
     assert not psutil.pid_exists(pid)
-    assert not any(marker in (p.info["cmdline"] or []) for p in psutil.process_iter(["cmdline"]))
+    assert not descendants_with(marker)
+
+
+async def test_a_dying_servers_last_line_is_shown_however_late_it_is_read(tmp_path, caplog):
+    # The subshell keeps only stderr, and writes to it after the server has gone.
+    script = "(exec >&- <&-; sleep 0.3; echo no licence >&2) & exit 1"
+    async with open_mcp_tools(
+        config(tmp_path, dying={"command": "sh", "args": ["-c", script]}), []
+    ):
+        assert "it last said: no licence" in caplog.text
 
 
 async def test_an_http_server_gets_its_headers_and_may_go_down(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", free_port())) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         process = await asyncio.create_subprocess_exec(
             sys.executable, *SHOP["args"], str(listener.fileno()), pass_fds=[listener.fileno()]
