@@ -60,6 +60,7 @@ async def open_run(opening: OpenRun) -> RunState:
         seconds_to_wait=run["seconds_to_wait"],
         has_model=has_model,
         plan_needs_approval=has_model and "plan" in spec.approve,
+        depth=spec.depth,
     )
 
 

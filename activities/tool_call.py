@@ -16,7 +16,7 @@ from temporalio.exceptions import ApplicationError
 
 from perdure.activities.claims import Claim, claim_call
 from perdure.activities.model.budget import Budget
-from perdure.activities.research.tool_sources import store_as_source
+from perdure.activities.research.tool_sources import label_passages, store_as_source
 from perdure.activities.resources import Resources, RunContext, current_resources
 from perdure.contracts import StepStatus, ToolInfo, WaitingFor
 from perdure.errors import RetryTool, ToolError
@@ -201,10 +201,13 @@ class _ToolCall:
                 # It has taken effect, so the model must not think that it failed.
                 return replace(result, tool_result=f"It returned: {preview(text, 5_000)}\n{error}")
             return replace(result, concludes=True, output=output)
-        if tool.name in self.run.toolsets[self.ref.toolset].as_sources:
+        toolset = self.run.toolsets[self.ref.toolset]
+        if tool.name in toolset.as_sources:
             text = await store_as_source(
                 context, tool.name, self.step["tool_args"], self._storable(text)
             )
+        if toolset.cites_passages:
+            text = await label_passages(context, text)
         return replace(result, tool_result=text)
 
     async def _record_late(self, tool: Tool, call: asyncio.Task[str]) -> None:

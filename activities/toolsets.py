@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from perdure.activities.research.questions import PLAN, REFLECT
+from perdure.activities.research.questions import FOLLOW_UP, PLAN, REFLECT
+from perdure.citations.evidence import COMPUTATION
 from perdure.contracts import StepStatus
 from perdure.messages.conversation import ToolSpec
 from perdure.spec import RESEARCH_TOOLS, Spec, ToolDefinition
@@ -26,6 +27,8 @@ class Toolset:
     """Not offered, but run if the model calls them."""
     as_sources: Collection[str] = ()
     """The tools whose results are stored as sources, so that a report can cite them."""
+    cites_passages: bool = False
+    """Whether the passages in its tools' results get the labels by which notes cite them."""
     questions: str | None = None
     """The parameter of its only tool, if that takes questions for the workflow to pursue."""
 
@@ -63,13 +66,15 @@ def toolsets_of(spec: Spec, tools: Mapping[str, Tool], timeout: float) -> dict[s
         Toolset("", timeout),
         Toolset("agent", timeout, offered),
         Toolset("plan", timeout, {PLAN.name: PLAN}, questions="questions"),
+        Toolset("follow_up", timeout, {FOLLOW_UP.name: FOLLOW_UP}, questions="questions"),
         Toolset("reflect", timeout, {REFLECT.name: REFLECT}, questions="gaps"),
         Toolset(
             "research",
             timeout,
             offered,
             unlisted={task_complete.name: task_complete},
-            as_sources=offered.keys() - RESEARCH_TOOLS,
+            as_sources=(offered.keys() - RESEARCH_TOOLS) | {COMPUTATION},
+            cites_passages=True,
         ),
     )
     return {toolset.name: toolset for toolset in toolsets}

@@ -8,8 +8,7 @@ from pydantic_core import to_json
 from perdure.activities.agent import agent_prompt
 from perdure.activities.model.call import call_model
 from perdure.activities.prompts import render
-from perdure.activities.research.planning import question_prompt, review_prompt
-from perdure.activities.research.questions import questions_in
+from perdure.activities.research.planning import question_prompt, questions_to_ask, review_prompt
 from perdure.activities.turn_context import TurnContext, turn_activity
 from perdure.contracts import StepStatus
 from perdure.errors import ToolError
@@ -23,6 +22,7 @@ MOST_CALLS = 100
 PROMPTS = {
     "agent": agent_prompt,
     "plan": review_prompt,
+    "follow_up": review_prompt,
     "reflect": review_prompt,
     "research": question_prompt,
 }
@@ -54,7 +54,7 @@ def _last_instruction(context: TurnContext) -> str:
 async def _steps(context: TurnContext, said: Message) -> list[NewStep]:
     toolset, schema = context.toolset, context.run.spec.output_schema
     if toolset.questions:
-        return _questions(toolset.specs[0].name, toolset.questions, said)
+        return await _questions(context, toolset.questions, said)
     if context.turn.last:
         return [_last_words(said)]
     if said.calls:
@@ -92,11 +92,12 @@ def _last_words(said: Message) -> NewStep:
     return NewStep(concludes=True)
 
 
-def _questions(tool: str, parameter: str, said: Message) -> list[NewStep]:
+async def _questions(context: TurnContext, parameter: str, said: Message) -> list[NewStep]:
     """The model's first call, or its prose, as a call of the tool that takes questions."""
+    tool = context.toolset.specs[0].name
     again = f"Call {tool} once, with a list of strings as {parameter}."
     first, *others = said.calls or [ToolCall("", tool, said.text)]
-    questions = questions_in(first.arguments) if first.name == tool else None
+    questions = await questions_to_ask(context, first.arguments) if first.name == tool else None
     step = NewStep(tool, {parameter: questions}, status=StepStatus.RUNNING)
     if questions is None:
         step = _refused(first.name if said.calls else None, again)

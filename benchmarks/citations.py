@@ -14,10 +14,9 @@ import json
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from perdure.activities.model import Model
-from perdure.activities.prompting import prompt
+from perdure.activities.prompts import render
 from perdure.citations.check import LOOKS, Check
 from perdure.citations.judge import GIVE_VERDICTS, Batch, Judgement
 from perdure.citations.report import Report
@@ -38,32 +37,27 @@ def load(n: int, file: Path) -> SourceText:
 
 
 async def judge(model: Model, batch: Batch, spent: Counter[str]) -> list[Judgement]:
-    messages = [Message("system", prompt("verify")), Message("user", batch.prompt(_ROOM))]
+    messages = [Message("system", render("verify")), Message("user", batch.prompt(_ROOM))]
     asked = Prompt(messages, [GIVE_VERDICTS], must_call=True)
     reply = await model.complete(await model.default_name(), asked)
     spent.update(calls=1, tokens=reply.usage.tokens)
     return batch.judgements(reply.message)
 
 
-async def check(
-    model: Model, draft: Path, job: dict[str, Any], folder: Path, out: Path | None
-) -> None:
-    sources = {int(n): load(int(n), folder / name) for n, name in job["sources"].items()}
-    checking = Check(draft.read_text("utf-8"), sources, goal=job["goal"])
+async def check(model: Model, name: str, checking: Check) -> tuple[Report, list[list[Judgement]]]:
     spent: Counter[str] = Counter()
-    heard = []
+    looks = []
     for _ in range(LOOKS):
         answers = await asyncio.gather(*(judge(model, b, spent) for b in checking.batches(_ROOM)))
-        heard.append([judgement for answer in answers for judgement in answer])
-        checking.hear(heard[-1])
-    report = checking.finish()
-    print(f"{draft.name}: {spent['calls']} calls, {spent['tokens']:,} tokens. {report.summary}")
-    score(report, job.get("false", []), checking.claims)
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-        (out / draft.name).write_text(report.text, "utf-8")
-        verdicts = [[j.model_dump(exclude_defaults=True) for j in look] for look in heard]
-        (out / f"{draft.stem}.json").write_text(json.dumps(verdicts, indent=1), "utf-8")
+        looks.append([judgement for answer in answers for judgement in answer])
+        checking.hear(looks[-1])
+    print(f"{name}: {spent['calls']} calls, {spent['tokens']:,} tokens")
+    return checking.finish(), looks
+
+
+async def check_all(checks: dict[str, Check]) -> list[tuple[Report, list[list[Judgement]]]]:
+    async with Model(Settings()) as model:
+        return await asyncio.gather(*(check(model, name, c) for name, c in checks.items()))
 
 
 def score(report: Report, false: list[str] | str, claims: list[str]) -> None:
@@ -77,19 +71,25 @@ def score(report: Report, false: list[str] | str, claims: list[str]) -> None:
     for ruling in accused:
         print(f"    {ruling.outcome}: {ruling.original} ({ruling.finding.reason})")
     print(f"  true claims given a further citation: {sum(bool(r.added) for r in true)}")
-    print(
-        f"  false claims marked, corrected or removed: {len(planted) - len(missed)} of {len(planted)}"
-    )
+    print(f"  false claims marked or changed: {len(planted) - len(missed)} of {len(planted)}")
     for claim in missed:
         print(f"    let through: {claim}")
 
 
-async def measure(index: Path, folder: Path, names: list[str], out: Path | None) -> None:
-    jobs = json.loads(index.read_bytes())
-    async with Model(Settings()) as model:
-        await asyncio.gather(
-            *(check(model, index.parent / name, jobs[name], folder, out) for name in names or jobs)
-        )
+def measure(index: Path, folder: Path, names: list[str], out: Path | None) -> None:
+    jobs, checks = json.loads(index.read_bytes()), {}
+    for name in names or jobs:
+        sources = {int(n): load(int(n), folder / file) for n, file in jobs[name]["sources"].items()}
+        draft = (index.parent / name).read_text("utf-8")
+        checks[name] = Check(draft, sources, goal=jobs[name]["goal"])
+    for name, (report, looks) in zip(checks, asyncio.run(check_all(checks)), strict=True):
+        print(f"{name}. {report.summary}")
+        score(report, jobs[name]["false"], checks[name].claims)
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+            (out / name).write_text(report.text, "utf-8")
+            verdicts = [[j.model_dump(exclude_defaults=True) for j in look] for look in looks]
+            (out / name).with_suffix(".json").write_text(json.dumps(verdicts, indent=1), "utf-8")
 
 
 def main() -> None:
@@ -99,7 +99,7 @@ def main() -> None:
     parser.add_argument("drafts", nargs="*")
     parser.add_argument("--out", type=Path, help="for the checked reports and the verdicts")
     options = parser.parse_args()
-    asyncio.run(measure(options.index, options.sources, options.drafts, options.out))
+    measure(options.index, options.sources, options.drafts, options.out)
 
 
 if __name__ == "__main__":

@@ -160,7 +160,7 @@ class Client:
 
     async def source(self, run_id: str, n: int) -> SourceText:
         sources = Sources(self.database, (await self._runs.record(run_id)).id)
-        if not 0 < n < 2**31 or (source := await sources.get(n)) is None:
+        if not 0 < n < 2**31 or (source := await sources.get_as_cited(n)) is None:
             raise NotFound(f"Run {run_id} has no source {n}. Its document lists those it has.")
         return source
 

@@ -65,6 +65,12 @@ class Kind(StrEnum):
     RESEARCH = "research"
 
 
+class Depth(StrEnum):
+    QUICK = "quick"
+    STANDARD = "standard"
+    DEEP = "deep"
+
+
 class Status(StrEnum):
     RUNNING = "running"
     WAITING = "waiting"
@@ -148,6 +154,8 @@ class RunRequest(Input):
     """The most turns an agent takes before it must answer."""
     max_rounds: Rounds = 3
     """The most rounds of research."""
+    depth: Depth = Depth.STANDARD
+    """Of research: `quick` for small windows and free tiers, `deep` for a long report."""
     tool_timeout: Seconds | None = None
     """Seconds for a tool that declares no timeout."""
     approve: list[Name] = []

@@ -15,7 +15,7 @@ from yarl import URL
 from perdure.activities import agent, run, tool_call, turn
 from perdure.activities.live_text import LiveText
 from perdure.activities.model import Model, ModelError, Rejected, summaries
-from perdure.activities.research import checking, planning, recall, writing
+from perdure.activities.research import checking, planning, recall, sections, writing
 from perdure.activities.research.questions import PLAN, REFLECT
 from perdure.activities.resources import Resources
 from perdure.contracts import WorkerProfile
@@ -53,7 +53,11 @@ ACTIVITIES: list[Callable[..., Any]] = [
     planning.note_failure,
     writing.synthesize,
     writing.quote_evidence,
+    sections.outline,
+    sections.write_section,
+    sections.write_opening,
     checking.verify,
+    checking.judge,
     recall.persist,
 ]
 _CAPACITY = 1_200  # Calls in flight. More than that wait in Temporal, where nothing times out.

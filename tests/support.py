@@ -142,5 +142,5 @@ def researcher(questions, *, gaps=list, report=None):
 
 
 def _quotes(passages):
-    found = re.finditer(r"^\[(\d+)\] .*\n(?:#.*\n+)?(?:\(page \d+\) )?([^.\n]+)\.", passages, re.M)
-    return (f"{match[2]} [{match[1]}]." for match in found)
+    found = re.finditer(r"(\[\d+#\d+\]) (?:\(page \d+\) )?(?:#.*\n+)?([^.\n]+)\.", passages)
+    return (f"{match[2]} {match[1]}." for match in found)

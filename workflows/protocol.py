@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from perdure.contracts import Kind, Stage, Status, StepStatus
+from perdure.contracts import Depth, Kind, Stage, Status, StepStatus
 
 VERSION = 2
 """Raise it when a workflow's activities or timers change. Older runs restart from their journal."""
@@ -56,6 +56,7 @@ class RunState:
     """What is left of a rate limit that an earlier execution was waiting out."""
     has_model: bool
     plan_needs_approval: bool
+    depth: Depth = Depth.STANDARD
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Turn:
     """How many turns share the budget at this moment."""
     subject: int | None = None
     """The step that it works on, such as the draft to verify."""
+    part: int = 0
+    """Which of several turns on like subjects it is, such as a report's sections."""
     why: str | None = None
     """Why code takes this turn in the model's place."""
 

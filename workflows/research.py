@@ -4,6 +4,7 @@ A resumed or forked run walks the same path, and finds its recorded turns in the
 """
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -11,10 +12,11 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
-from perdure.workflows.run import Run, answer_in, describe, is_model_failure, running
+from perdure.workflows.run import Run, TurnActivity, answer_in, describe, is_model_failure, running
 
 with workflow.unsafe.imports_passed_through():
-    from perdure.activities.research import checking, planning, recall, writing
+    from perdure.activities.research import checking, planning, recall, sections, writing
+    from perdure.activities.research.depths import EFFORT
     from perdure.activities.turn import ask_model
     from perdure.contracts import Kind, Outcome, Stage, StepStatus
     from perdure.workflows.policies import BAD_INPUT
@@ -38,25 +40,23 @@ class ResearchWorkflow:
 
 
 async def research(inquiry: "Inquiry") -> StepRef:
-    state = inquiry.run.state
     recalled = await inquiry.recall()
-    if not state.has_model:
+    if not inquiry.run.state.has_model:
         await inquiry.search_unless_done()
         return await inquiry.digest("no model is configured", since=recalled.number)
-    questions = await inquiry.plan()
-    for round_number in range(1, state.max_rounds + 1):  # A model can always find a gap.
+    questions, round_number = await inquiry.plan(), 1
+    while questions:
         await inquiry.investigate(round_number, questions)
-        if round_number == state.max_rounds:
-            break  # No round is left to answer what reflection would ask.
-        if not (questions := await inquiry.reflect(round_number)):
-            break
+        if round_number == inquiry.max_rounds:
+            break  # A model can always find a gap, and no round is left to fill it.
+        questions, round_number = await inquiry.reflect(round_number), round_number + 1
     await inquiry.search_unless_done()
-    report = await inquiry.verify(await inquiry.synthesize())
+    draft = await (inquiry.write_in_sections() if inquiry.effort.outlines else inquiry.write())
+    report = await inquiry.verify(draft)
     await inquiry.persist()
     return report
 
 
-_TURNS_A_QUESTION = 3
 _TRIES = 2  # At a plan or a reflection that can be read.
 _SCHEDULE = SearchAttributeKey.for_keyword("TemporalScheduledById")
 
@@ -66,9 +66,13 @@ class Inquiry:
 
     def __init__(self, run: Run, number: int) -> None:
         self.run, self._number = run, number
+        self.effort = EFFORT[run.state.depth]
+        self.max_rounds = run.state.max_rounds if self.effort.reflects else 1
         self._has_plan = self._has_searched = False
         self._latest_step = 0
         """Numbers the report, so that it is written again only if the run has gone further."""
+        self._draft: StepRef | None = None
+        self._latest_verdicts = 0
 
     async def recall(self) -> StepRef:
         why = None if self.run.state.has_model else "no model is configured"
@@ -81,8 +85,9 @@ class Inquiry:
     async def plan(self) -> list[str]:
         """Plan again for as long as a person denies it. With no usable plan, the goal is one."""
         unreadable, numbers = 0, count(1)
+        name = "plan" if self._number == 1 else "follow_up"
         while True:
-            turn = self._turn(Stage.PLAN, "plan", next(numbers), prompt="plan", toolset="plan")
+            turn = self._turn(Stage.PLAN, "plan", next(numbers), prompt=name, toolset=name)
             activity = ask_model if unreadable < _TRIES else planning.plan_from_goal
             steps = await self.run.call_tools(await self.run.ask(turn, activity))
             if plan := answer_in(steps):
@@ -113,8 +118,8 @@ class Inquiry:
             await self.run.ask(replace(turn, number=0, why=describe(error)), planning.note_failure)
 
     async def _answer(self, first: Turn) -> None:
-        for number in range(1, _TURNS_A_QUESTION + 1):
-            turn = replace(first, number=number, last=number == _TURNS_A_QUESTION)
+        for number in range(1, self.effort.turns + 1):
+            turn = replace(first, number=number, last=number == self.effort.turns)
             if answer_in(await self._search(await self.run.ask(turn))):
                 return
 
@@ -142,19 +147,49 @@ class Inquiry:
         self._has_searched |= any(step.tool and not step.concludes for step in steps)
         return steps
 
-    async def synthesize(self) -> StepRef:
+    async def write(self) -> StepRef:
         turn = self._turn(Stage.SYNTHESIZE, "synthesize", self._latest_step, closing=True)
         [draft] = await self.run.ask(turn, writing.synthesize)
         if draft.status is StepStatus.FAILED:
             return await self.digest("the model wrote no report")
         return draft
 
-    async def verify(self, draft: StepRef, why: str | None = None) -> StepRef:
-        if draft.concludes:  # Code wrote it, so there is nothing to check.
-            return draft
-        turn = self._turn(Stage.VERIFY, "verify", draft.number, closing=True, why=why)
-        [report] = await self.run.ask(replace(turn, subject=draft.number), checking.verify)
+    async def write_in_sections(self) -> StepRef:
+        """An outline, its sections side by side, and then an opening that sums them up."""
+        outline = await self.run.ask(
+            self._turn(Stage.SYNTHESIZE, "outline", self._latest_step), sections.outline
+        )
+        if outline[0].status is StepStatus.FAILED:
+            return await self.write()
+        await self._each(Stage.SYNTHESIZE, "section", outline, sections.write_section)
+        first = outline[0].number
+        turn = self._turn(Stage.SYNTHESIZE, "opening", first, subject=first, closing=True)
+        [draft] = await self.run.ask(turn, sections.write_opening)
+        return draft
+
+    async def verify(self, draft: StepRef) -> StepRef:
+        """Code finds the open claims and the judge reads them, until code writes the report."""
+        self._draft, steps, looks = draft, [draft], count()
+        while not (report := answer_in(steps)):  # A draft that code wrote is a report already.
+            look = next(looks)
+            turn = self._turn(Stage.VERIFY, f"verify{look or ''}", draft.number, part=look)
+            steps = await self.run.ask(replace(turn, subject=draft.number), checking.verify)
+            if not answer_in(steps):
+                await self._each(Stage.VERIFY, "judge", steps, checking.judge, closing=True)
         return report
+
+    async def _each(
+        self, stage: Stage, name: str, parts: list[StepRef], activity: TurnActivity, **details: Any
+    ) -> None:
+        """A turn for each part, side by side. If one fails, the others are still recorded."""
+
+        async def take(index: int, part: StepRef) -> None:
+            turn = self._turn(stage, name, part.number, subject=part.number, part=index, **details)
+            [step] = await self.run.ask(replace(turn, siblings=len(parts)), activity)
+            self._latest_verdicts = max(self._latest_verdicts, step.number)
+
+        turns = (take(index, part) for index, part in enumerate(parts))
+        _raise_first(await asyncio.gather(*turns, return_exceptions=True))
 
     async def persist(self) -> None:
         await self.run.ask(self._turn(Stage.PERSIST, "persist", self._latest_step), recall.persist)
@@ -170,10 +205,22 @@ class Inquiry:
         if run.state.plan_needs_approval and not self._has_plan:
             return await self.digest(why)  # Nothing may be searched or spent without one.
         await run.if_possible(self.search_unless_done())
-        if run.state.has_model and (draft := await run.if_possible(self.synthesize())):
-            checked = await run.if_possible(self.verify(draft))
-            return checked or await self.verify(draft, why=f"{why.capitalize()}.")
-        return await self.digest(why)
+        if not run.state.has_model or not (
+            draft := self._draft or await run.if_possible(self.write())
+        ):
+            return await self.digest(why)
+        if report := await run.if_possible(self.verify(draft)):
+            return report
+        # Numbered so that it is written again if a resume gets more verdicts.
+        number = max(draft.number, self._latest_verdicts)
+        turn = self._turn(Stage.VERIFY, "unfinished", number, subject=draft.number, why=why)
+        [report] = await run.ask(turn, checking.verify)
+        return report
 
     def _turn(self, stage: Stage, branch: str, number: int = 1, **details: Any) -> Turn:
         return Turn(self.run.id, stage, f"{self._number}/{branch}", number, **details)
+
+
+def _raise_first(results: Iterable[BaseException | None]) -> None:
+    if error := next(filter(None, results), None):
+        raise error

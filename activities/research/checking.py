@@ -1,89 +1,82 @@
-"""Checking a drafted report against its sources."""
+"""Checking a draft against stored sources, because the live pages may have changed."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from itertools import chain, zip_longest
+from itertools import groupby
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
-from perdure.activities.model.call import ModelFailed, call_model
-from perdure.activities.prompts import fitted, render, section
+from perdure.activities.model.call import ModelFailed, call_model, prompt_room
+from perdure.activities.prompts import fitted, render
+from perdure.activities.research.planning import goal_of, notebook_of
 from perdure.activities.research.writing import unanswered
-from perdure.activities.turn_context import TurnContext, TurnDeferred, turn_activity
-from perdure.citations.report import Doubt, Verdict, check_report
-from perdure.documents.passages import LONGEST, labelled
-from perdure.documents.ranking import fit
-from perdure.messages.conversation import Message, ToolSpec
+from perdure.activities.turn_context import TurnContext, turn_activity
+from perdure.citations.check import LOOKS, Check
+from perdure.citations.judge import GIVE_VERDICTS, Batch, Judgement
+from perdure.contracts import MAX_TEXT, StepStatus
 from perdure.messages.transcript import PromptHeader, Transcript
-from perdure.store.journal import ModelCall, NewStep, NewTurn
-from perdure.store.notes import read_notebook
-from perdure.tools.output import json_in
+from perdure.store.journal import NewStep, NewTurn
+from perdure.store.notes import sql
 
-_LONGEST_SOURCE = 1_000_000
-_VERIFY_ATTEMPTS = 3  # The local check stands if the model cannot be had.
-
-
-class _Verdicts(BaseModel):
-    verdicts: list[Verdict]
-
-
-_GIVE_VERDICTS = ToolSpec("give_verdicts", "Judge the sentences.", _Verdicts.model_json_schema())
+_LONGEST_SOURCE = 5_000_000  # Bytes. Of a longer one, only the passages that were shown are read.
+_JUDGE_ATTEMPTS = 3  # A report with unchecked claims is better than none.
+_CHARACTERS_A_TOKEN = 3
 
 
 @turn_activity
 async def verify(context: TurnContext) -> NewTurn:
-    """Check the draft against stored sources, because the live pages may have changed."""
-    draft, *_ = await context.run.journal.answer(context.turn.subject or 0)
-    sources = await context.sources.texts(longest=_LONGEST_SOURCE)
-    shown = await context.sources.shown()
-    check = await asyncio.to_thread(check_report, draft, sources, shown=shown)
-    call, skipped = None, context.turn.why
-    if check.doubts and not skipped:
-        try:
-            call = await _ask_about(context, check.doubts, {n: s.title for n, s in sources.items()})
-        except ModelFailed as error:
-            skipped = str(error)
-        except TurnDeferred as deferred:
-            if not deferred.result.over_budget:
-                raise
-            skipped = "The budget is spent."
-    notebook = await read_notebook(context.resources.database, context.turn.run)
-    verdicts = _verdicts(call.reply.message) if call else []
-    report = await asyncio.to_thread(check.finish, verdicts, unanswered(notebook))
-    summary = report.summary
-    if check.doubts and skipped:
-        summary += f" The model was not asked about the doubtful ones. {skipped}"
-    result = {"answer": report.text, "citations": report.citations}
-    return NewTurn([NewStep(tool_result=summary, concludes=True)], call, result)
+    """Apply the verdicts so far. Then give a step to each batch of open claims, or the report."""
+    turn, draft = context.turn, context.turn.subject or 0
+    text, *_ = await context.run.journal.answer(draft)
+    sources, shown = (
+        await context.sources.texts(longest=_LONGEST_SOURCE),
+        await context.sources.shown(),
+    )
+    heard = await context.resources.database.rows(sql.verdicts, run=turn.run, draft=draft)
+    check = await asyncio.to_thread(Check, text, sources, shown, goal_of(context, MAX_TEXT))
+    await asyncio.to_thread(_hear, check, [row["result"] for row in heard])
+
+    room = prompt_room(context) * _CHARACTERS_A_TOKEN
+    may_ask = turn.part < LOOKS and not turn.why
+    if may_ask and (batches := await asyncio.to_thread(check.batches, room)):
+        label = "For a second look" if turn.part else "For the judge"
+        steps = [NewStep(tool_result=f"{label}: {_claims(batch.ids)}.") for batch in batches]
+        return NewTurn(steps, result={"draft": draft, "look": turn.part, "batches": batches})
+
+    report = await asyncio.to_thread(check.finish, unanswered(await notebook_of(context)))
+    summary = report.summary + (f" The check was cut short: {turn.why}." if turn.why else "")
+    result = {"answer": report.text, "citations": report.citations, "body": report.body}
+    return NewTurn([NewStep(tool_result=summary, concludes=True)], result=result)
 
 
-async def _ask_about(
-    context: TurnContext, doubts: Sequence[Doubt], titles: Mapping[int, str]
-) -> ModelCall:
+@turn_activity
+async def judge(context: TurnContext) -> NewTurn:
+    """Have the model judge one batch. If it cannot, those claims stay unchecked."""
+    turn = context.turn
+    asked = await context.resources.database.value(sql.result, run=turn.run, step=turn.subject)
+    batch = Batch.model_validate(asked["batches"][turn.part])
+
     def header(characters: int) -> PromptHeader:
-        # When room is short, each doubt gets fewer passages, and then the last doubts go.
-        asked = doubts[: max(1, characters // LONGEST)]
-        likeliest_first = chain.from_iterable(zip_longest(*(doubt.passages for doubt in asked)))
-        passages = labelled(fit(filter(None, likeliest_first), characters), titles)
-        sentences = "".join(section(f"Sentence {doubt.id}", doubt.sentence) for doubt in asked)
-        user = sentences.lstrip() + section("Passages", passages)
-        return PromptHeader(render("verify"), user, [_GIVE_VERDICTS], must_call=True)
+        return PromptHeader(render("verify"), batch.prompt(characters), [GIVE_VERDICTS], True)
 
-    def compose(room: int) -> Transcript:
-        longest = sum(len(passage.text) for doubt in doubts for passage in doubt.passages)
-        return Transcript(fitted(room, header, max(longest, LONGEST * len(doubts))))
+    try:
+        call = await call_model(
+            context,
+            lambda room: Transcript(fitted(room, header, batch.characters)),
+            attempts=_JUDGE_ATTEMPTS,
+        )
+    except ModelFailed as error:
+        return NewTurn([NewStep(tool_result=str(error), status=StepStatus.FAILED)])
+    verdicts = batch.judgements(call.reply.message)
+    step = NewStep(tool_result=f"Judged {len(verdicts)} of {_claims(batch.ids)}.")
+    return NewTurn(
+        [step], call, {"draft": asked["draft"], "look": asked["look"], "verdicts": verdicts}
+    )
 
-    return await call_model(context, compose, attempts=_VERIFY_ATTEMPTS)
+
+def _hear(check: Check, results: Sequence[Mapping[str, Any]]) -> None:
+    for _, look in groupby(results, key=lambda result: result["look"]):
+        check.hear([Judgement(**verdict) for result in look for verdict in result["verdicts"]])
 
 
-def _verdicts(said: Message) -> list[Verdict]:
-    """Every verdict that can be read. A sentence without one stays marked."""
-    verdicts = []
-    for text in [call.arguments for call in said.calls] or [said.text]:
-        for value in json_in(text):
-            items = value.get("verdicts", [value]) if isinstance(value, dict) else value
-            for item in items if isinstance(items, list) else ():
-                with suppress(ValidationError):
-                    verdicts.append(Verdict.model_validate(item))
-    return verdicts
+def _claims(ids: Sequence[int]) -> str:
+    return f"{len(ids)} claim{'s' * (len(ids) != 1)}"

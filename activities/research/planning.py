@@ -2,28 +2,35 @@
 
 from perdure.activities.model.call import Compose
 from perdure.activities.prompts import fitted, section, system_prompt
-from perdure.activities.research.questions import LONGEST_QUESTION
+from perdure.activities.research.depths import EFFORT
+from perdure.activities.research.questions import LONGEST_QUESTION, questions_in
 from perdure.activities.turn_context import TurnContext, turn_activity
-from perdure.contracts import StepStatus
+from perdure.contracts import Stage, StepStatus
+from perdure.documents.terms import terms
 from perdure.messages.transcript import PromptHeader, Transcript
 from perdure.store.journal import NewStep, NewTurn
-from perdure.store.notes import Notebook, read_notebook
+from perdure.store.notes import Notebook, Recalled, read_notebook
 from perdure.text import clip, preview
 
 _LONGEST_NOTE = 4_000
 _LONGEST_NOTE_IN_A_BRANCH = 1_200  # Every branch repeats them, in each of its turns.
+_MOST_GAPS = 5
+_SAME_QUESTION = 0.7  # The share of their terms that two wordings of a question have in common.
+
+
+async def notebook_of(context: TurnContext) -> Notebook:
+    return await read_notebook(context.resources.database, context.turn.run)
 
 
 async def review_prompt(context: TurnContext) -> Compose:
     """For a plan or a reflection: the goal and all the notes."""
-    notebook = await read_notebook(context.resources.database, context.turn.run)
-    return _with_notes(context, notebook, 0.8, _LONGEST_NOTE, must_call=True)
+    return _with_notes(context, await notebook_of(context), 0.8, _LONGEST_NOTE, must_call=True)
 
 
 async def question_prompt(context: TurnContext) -> Compose:
     """For a sub-question. Siblings' notes come with timing, so it sees only earlier rounds'."""
     turn = context.turn
-    notebook = (await read_notebook(context.resources.database, turn.run)).before(turn.branch)
+    notebook = (await notebook_of(context)).before(turn.branch)
     must_call = turn.number == 1 and not notebook.has_notes  # Or it could only guess.
     return _with_notes(context, notebook, 0.5, _LONGEST_NOTE_IN_A_BRANCH, must_call=must_call)
 
@@ -31,9 +38,14 @@ async def question_prompt(context: TurnContext) -> Compose:
 def _with_notes(
     context: TurnContext, notebook: Notebook, share: float, longest: int, *, must_call: bool
 ) -> Compose:
-    turn, system = (
-        context.turn,
-        system_prompt(context.run, context.turn.prompt, where=_where(context)),
+    turn, effort = context.turn, EFFORT[context.run.spec.depth]
+    system = system_prompt(
+        context.run,
+        turn.prompt,
+        where=_where(context),
+        how_many=f"{effort.fewest_questions} to {effort.most_questions}",
+        most=effort.most_questions,
+        turns=effort.turns,
     )
 
     def header(characters: int) -> PromptHeader:
@@ -44,6 +56,21 @@ def _with_notes(
     return lambda room: Transcript(
         fitted(int(room * share), header, longest), turn.branch, context.past_turns
     )
+
+
+async def questions_to_ask(context: TurnContext, reply: str) -> list[str] | None:
+    """The questions in a model's reply, up to the most allowed, less any that a person removed."""
+    if (questions := questions_in(reply)) is None:
+        return None
+    if context.turn.stage is Stage.PLAN:
+        return questions[: EFFORT[context.run.spec.depth].most_questions]
+    removed = (await notebook_of(context)).removed
+    return [q for q in questions if not any(_is_same(q, other) for other in removed)][:_MOST_GAPS]
+
+
+def _is_same(question: str, other: str) -> bool:
+    ours, theirs = set(terms(question)), set(terms(other))
+    return len(ours & theirs) >= _SAME_QUESTION * len(ours | theirs)
 
 
 def goal_of(context: TurnContext, characters: int) -> str:
@@ -62,20 +89,26 @@ def topic_of(context: TurnContext) -> str:
     return preview(latest, LONGEST_QUESTION)
 
 
-def notes_of(notebook: Notebook, characters: int) -> str:
-    """Recalled notes and the run's own, each cut to `characters`."""
+def notes_of(notebook: Notebook, characters: int, *, numbered: bool = False) -> str:
+    """The previous report and every note. Each note is cut to `characters`."""
     if not characters:
         return ""
-    recalled = (
-        f"## {note.question}\n(From research on {note.goal!r}, {note.date}.)\n"
-        + clip(note.text, characters)
-        for note in notebook.recalled
+    recalled, own = [], []
+    for n, note in enumerate(notebook.notes, 1):
+        heading = f"## {f'Note {n}: ' * numbered}{note.question}\n"
+        if isinstance(note, Recalled):
+            origin = f"(From research on {note.goal!r}, {note.date}.)\n"
+            recalled.append(heading + origin + clip(note.text, characters))
+        else:
+            own.append(heading + clip(note.text or note.shortfall, characters))
+    report = notebook.previous_report and clip(notebook.previous_report, 4 * characters)
+    removed = "\n".join(f"- {question}" for question in notebook.removed)
+    return (
+        section("The previous report", report)
+        + section("Earlier notes", "\n".join(recalled))
+        + section("Notes", "\n".join(own))
+        + section("The user took these out of the plan: leave them out, in any wording", removed)
     )
-    own = (
-        f"## {finding.question}\n" + clip(finding.note or finding.shortfall, characters)
-        for finding in notebook.findings
-    )
-    return section("Earlier notes", "\n".join(recalled)) + section("Notes", "\n".join(own))
 
 
 def _where(context: TurnContext) -> str:

@@ -9,9 +9,8 @@ from perdure.tools.output import json_in
 from perdure.tools.registry import register_tool
 from perdure.tools.signatures import make_tool
 
-MOST_QUESTIONS = 5
 LONGEST_QUESTION = 1_000
-_MOST_EDITED = 10  # A person may add to the model's five.
+_MOST_EDITED = 10  # A person may add to the model's.
 
 Question = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_QUESTION)
@@ -26,21 +25,27 @@ async def plan(
     return "\n".join(questions)
 
 
+@register_tool(name="plan", terminal=True, repeatable=True)
+async def follow_up(questions: Annotated[list[Question], Field(max_length=_MOST_EDITED)]) -> str:
+    """Give the sub-questions to research, or an empty list."""
+    return "\n".join(questions) or "Nothing new needs research."
+
+
 @register_tool(terminal=True, repeatable=True)
 async def reflect(gaps: Annotated[list[Question], Field(max_length=_MOST_EDITED)]) -> str:
     """Give the questions still to research, or an empty list."""
     return "\n".join(gaps) or "No gaps."
 
 
-PLAN, REFLECT = make_tool(plan, "built-in"), make_tool(reflect, "built-in")
+PLAN, FOLLOW_UP, REFLECT = (make_tool(tool, "built-in") for tool in (plan, follow_up, reflect))
 
 
 def questions_in(text: str) -> list[str] | None:
-    """The first five questions in a call's arguments or in prose, however a model wrapped them."""
+    """The questions in a call's arguments or in prose, however a model wrapped them."""
     for value in json_in(text):
         if (questions := _questions(value)) is not None:
             tidy = (preview(question, LONGEST_QUESTION) for question in questions)
-            return list(dict.fromkeys(filter(None, tidy)))[:MOST_QUESTIONS]
+            return list(dict.fromkeys(filter(None, tidy)))
     return None
 
 

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from uuid import UUID
 
+from perdure.activities.research.planning import notebook_of, topic_of
 from perdure.activities.tools.web.policy import Policy
 from perdure.activities.turn_context import TurnContext, turn_activity
-from perdure.citations.prose import cited, renumber
+from perdure.citations.prose import cites_in, renumber, sources_of
 from perdure.spec import RESEARCH_TOOLS
 from perdure.store.journal import NewStep, NewTurn
 from perdure.store.memory import Memory
@@ -32,8 +33,11 @@ async def recall(context: TurnContext) -> NewTurn:
             embedding=await resources.embeddings.embed(topic),
             exclude=context.turn.run,
         )
+        # A follow-up has its parent's notes already, and so has each of that parent's forks.
+        known = {note.question for note in (await notebook_of(context)).notes if note.text}
         for run in related:
-            notes += await _take_over(context, run, _MOST_NOTES - len(notes))
+            notes += await _take_over(context, run, _MOST_NOTES - len(notes), known)
+            known |= {note.question for note in notes}
         runs = dict.fromkeys(f"- {note.goal} ({note.run_id}, {note.date})" for note in notes)
         result = "\n".join(["Recalled:", *runs]) if runs else "No related research was found."
         result += f"\n{problem}" if (problem := resources.embeddings.problem) else ""
@@ -42,16 +46,19 @@ async def recall(context: TurnContext) -> NewTurn:
     return NewTurn([step], result={"notes": notes}, messages_read=context.last_message)
 
 
-async def _take_over(context: TurnContext, run: UUID, most: int) -> list[Recalled]:
-    """Copy a run's notes, with the sources that they cite under this run's numbers."""
+async def _take_over(context: TurnContext, run: UUID, most: int, known: set[str]) -> list[Recalled]:
+    """Copy a run's notes on new questions, with their sources under this run's numbers."""
     database, ours = context.resources.database, context.sources
     theirs = Sources(database, run)
     if (heading := await database.row(sql.heading, run=run)) is None:
         return []
     sources = await theirs.all()
     permitted = {n for n, source in sources.items() if _admits(context, source.url)}
-    findings = (await read_notebook(database, run)).findings
-    notes = [(f.question, f.note, cited(f.note, sources)) for f in findings if f.note]
+    notes = [
+        (finding.question, finding.text, {*sources_of(cites_in(finding.text, sources))})
+        for finding in (await read_notebook(database, run)).latest_findings
+        if finding.text and finding.question not in known
+    ]
     notes = [(question, note, ns) for question, note, ns in notes if ns and ns <= permitted][:most]
     numbers = {}
     for n in sorted({n for _, _, ns in notes for n in ns}):
@@ -67,10 +74,11 @@ async def _take_over(context: TurnContext, run: UUID, most: int) -> list[Recalle
 
 
 def _admits(context: TurnContext, address: str) -> bool:
-    """The request's domains hold for recalled pages too."""
-    request = context.run.spec.model_copy(update={"web": True})
-    url = web_url(address)
-    return url is None or Policy.of(request, context.resources.settings).admits(url)
+    """What a request says of the web and its domains holds for recalled pages too."""
+    request, url = context.run.spec, web_url(address)
+    if url is None:
+        return True
+    return request.uses_web and Policy.of(request, context.resources.settings).admits(url)
 
 
 @turn_activity
@@ -82,12 +90,14 @@ async def persist(context: TurnContext) -> NewTurn:
         RESEARCH_TOOLS
     ):  # They may have read private data.
         return NewTurn([NewStep(tool_result="Not remembered: it had tools of your own.")])
-    notebook = await read_notebook(resources.database, context.turn.run)
+    notebook = await notebook_of(context)
+    topic = topic_of(context) if notebook.inquiry > 1 else request.goal
     await Memory(resources.database).remember(
         context.turn.run,
-        request.goal,
-        [finding.question for finding in notebook.findings if finding.answered],
+        topic,
+        [finding.question for finding in notebook.latest_findings if finding.answered],
         request.documents,
-        await resources.embeddings.embed(request.goal),
+        await resources.embeddings.embed(topic),
     )
-    return NewTurn([NewStep(tool_result="Remembered, for later research to recall.")])
+    step = NewStep(tool_result="Remembered, for later research to recall.")
+    return NewTurn([step], result={"topic": preview(topic, 200)})

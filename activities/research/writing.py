@@ -1,60 +1,111 @@
 """Writing the report, or quoting the evidence when no model can."""
 
-from perdure.activities.model.call import call_model
-from perdure.activities.prompts import fitted, section, system_prompt
-from perdure.activities.research.planning import goal_of, notes_of, topic_of
-from perdure.activities.turn_context import TurnContext, turn_activity
-from perdure.citations.prose import literal
-from perdure.contracts import Citation, StepStatus
-from perdure.documents.digest import digest
-from perdure.documents.passages import labelled
-from perdure.documents.ranking import fit
-from perdure.messages.transcript import PromptHeader, Transcript
-from perdure.store.journal import NewStep, NewTurn
-from perdure.store.notes import Notebook, read_notebook
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
 
-_EVIDENCE_A_QUESTION = 1_500  # Characters of passages that the writer sees beside each note.
-_LEAST_EVIDENCE = 6_000
+from perdure.activities.model.call import call_model
+from perdure.activities.prompts import fitted, render, section, system_prompt
+from perdure.activities.research.depths import EFFORT
+from perdure.activities.research.planning import goal_of, notebook_of, notes_of, topic_of
+from perdure.activities.turn_context import TurnContext, turn_activity
+from perdure.citations.evidence import citable, cited_passages
+from perdure.citations.prose import cites_in, literal
+from perdure.contracts import Citation, Quotation, StepStatus, Verdict
+from perdure.documents.digest import digest
+from perdure.documents.passages import Passage
+from perdure.documents.ranking import distinct, fit
+from perdure.messages.transcript import PromptHeader, Transcript
+from perdure.store.journal import ModelCall, NewStep, NewTurn
+from perdure.store.notes import Notebook
+
+_UNCITED_A_NOTE = 1_500  # Characters of the best other passages, in case a note missed something.
+_LEAST_UNCITED = 6_000
 
 
 @turn_activity
 async def synthesize(context: TurnContext) -> NewTurn:
     """Draft the report. With no evidence the model is not asked, since it would gladly invent."""
-    notebook = await read_notebook(context.resources.database, context.turn.run)
-    if not (passages := await context.sources.shown()):
+    notebook = await notebook_of(context)
+    if not await context.sources.shown():
         return _no_evidence(context, notebook)
-    titles = {n: source.title for n, source in (await context.sources.all()).items()}
-    questions = len(notebook.findings) + len(notebook.recalled)
-
-    def header(characters: int) -> PromptHeader:
-        evidence = labelled(fit(passages, characters), titles)
-        notes = notes_of(notebook, 2 * characters // max(1, questions))
-        user = goal_of(context, characters // 4) + notes + section("Passages", evidence)
-        return PromptHeader(system_prompt(context.run, "synthesize"), user)
-
-    def compose(room: int) -> Transcript:
-        return Transcript(
-            fitted(room, header, max(_LEAST_EVIDENCE, questions * _EVIDENCE_A_QUESTION))
-        )
-
-    call = await call_model(context, compose)
+    uncited = max(_LEAST_UNCITED, len(notebook.notes) * _UNCITED_A_NOTE)
+    call = await write_from(context, notebook, "synthesize", uncited=uncited)
     if not call.reply.message.text.strip():
         failed = NewStep(None, None, "The model wrote no report.", StepStatus.FAILED)
         return NewTurn([failed], call)
     return NewTurn([NewStep()], call, messages_read=context.last_message)
 
 
+async def write_from(
+    context: TurnContext,
+    notebook: Notebook,
+    prompt: str,
+    task: str = "",
+    *,
+    uncited: int = 0,
+    needs_text: bool = False,
+) -> ModelCall:
+    """Have the model write from notes and all the passages that they cite, up to its window."""
+    shown = await context.sources.shown()
+    titles = {n: source.title for n, source in (await context.sources.all()).items()}
+    texts = [note.text or "" for note in reversed(notebook.notes)]  # A follow-up's own come first.
+    cited = _cited([*texts, notebook.previous_report or ""], shown)
+    others = fit(
+        (p for p in shown if p not in cited), uncited if cited else _LEAST_UNCITED + uncited
+    )
+    evidence = [*cited, *others]
+    length = EFFORT[context.run.spec.depth].length
+    system = system_prompt(context.run, prompt, style=render("style"), length=length)
+
+    def header(characters: int) -> PromptHeader:
+        notes = notes_of(notebook, 2 * characters // max(1, len(texts)))
+        passages = section("Passages", citable(fit(evidence, characters), titles))
+        return PromptHeader(system, goal_of(context, characters // 4) + task + notes + passages)
+
+    longest_note = max(len(text) for text in [*texts, notebook.previous_report or ""])
+    whole = max(_LEAST_UNCITED, sum(len(p.text) for p in evidence), longest_note * len(texts))
+    return await call_model(
+        context, lambda room: Transcript(fitted(room, header, whole)), needs_text=needs_text
+    )
+
+
+def _cited(notes: Sequence[str], shown: Sequence[Passage]) -> dict[Passage, None]:
+    """Each note's first passage, then each one's second, so a small window has some of all."""
+    sources = {passage.source for passage in shown}
+    by_note = []
+    for cites in (cites_in(note, sources) for note in notes):
+        # A note that names only a source may mean any passage that was read of it.
+        whole = {c.source for c in cites} - {c.source for c in cites if c.passage is not None}
+        by_note.append(cited_passages(cites, shown) + [p for p in shown if p.source in whole])
+    return dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*by_note))))
+
+
 @turn_activity
 async def quote_evidence(context: TurnContext) -> NewTurn:
     """The evidence digest: the best passages as they stand, when no model can write a report."""
-    if not (passages := await context.sources.shown(since=context.turn.subject or 0)):
-        notebook = await read_notebook(context.resources.database, context.turn.run)
-        return _no_evidence(context, notebook)
-    sources = await context.sources.all()
-    quoted = digest(topic_of(context), passages, sources, context.turn.why or "")
+    if not (shown := [*distinct(await context.sources.shown(since=context.turn.subject or 0))]):
+        return _no_evidence(context, await notebook_of(context))
+    stored = await context.sources.all()
+    read_as = dict(enumerate(dict.fromkeys(passage.source for passage in shown), 1))
+    numbers = {n: number for number, n in read_as.items()}
+    quoted = digest(
+        topic_of(context),
+        (replace(passage, source=numbers[passage.source]) for passage in shown),
+        {number: stored[n].model_copy(update={"n": number}) for number, n in read_as.items()},
+        context.turn.why or "",
+    )
     citations = [
         Citation(
-            sentence=p.text, source=p.source, passage=p.text, supported=True, score=1, page=p.page
+            sentence=p.text,
+            source=p.source,
+            passage=p.text,
+            page=p.page,
+            supported=True,
+            score=1,
+            verdict=Verdict.QUOTED,
+            quotations=[Quotation(text=p.text, start=p.start, page=p.page)],
+            read_as=read_as[p.source],
         )
         for p in quoted.passages
     ]
@@ -79,6 +130,6 @@ def unanswered(notebook: Notebook) -> str:
 def _shortfalls(notebook: Notebook) -> str:
     return "\n".join(
         f"- {literal(finding.question)} — {literal(finding.shortfall)}"
-        for finding in notebook.findings
+        for finding in notebook.latest_findings
         if not finding.answered
     )

@@ -28,6 +28,8 @@ def source_list(citations: Sequence[Citation], sources: Iterable[Source]) -> str
     for source in sources:
         title = preview(source.title, 200)
         name = link(title, source.url) if is_web(source.url) else literal(source.url)
+        if re.fullmatch(r"step \d+", source.url):  # A tool's result.
+            name = f"{literal(title)}, {name}"
         quoted = (q for c in citations if c.source == source.n for q in c.quotations)
         if pages := sorted({quotation.page for quotation in quoted if quotation.page}):
             name += f" ({'pages' if pages[1:] else 'page'} {', '.join(map(str, pages))})"

@@ -14,6 +14,9 @@ from perdure.documents.passages import Passage
 from perdure.documents.terms import terms
 from perdure.text import preview
 
+COMPUTATION = "code_execution"
+"""The tool whose output, once stored as a source, bears out a computed figure."""
+
 _STRIDE = 100
 _NUMBER = re.compile(r"[1-9][\d,.]{0,20}\d")
 
@@ -84,7 +87,7 @@ class Lookup:
 
 
 def _keys(text: str, *, round_: bool = False) -> list[str]:
-    """A text's terms and significant digits. With `round_`, 66,288 is also found by $66.3 billion."""
+    """A text's terms and significant digits. With `round_`, $66.3 billion finds 66,288."""
     keys = terms(text)
     for number in _NUMBER.findall(text):
         digits = re.sub(r"\D", "", number)

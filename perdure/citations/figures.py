@@ -43,7 +43,8 @@ _FIGURE = re.compile(
     rf"|\b(?P<words>(?i:(?:{_WORD})(?:-(?:{_WORD}))?|a(?= (?:hundred|thousand|[mb]illion))))\b)"
     rf"(?:[\s-]?(?P<scale>{SCALES.pattern})\.?|(?P<letter>MM|[kKmMbBT])(?![\w²³]))?"
     r"(?P<close> ?\))?"
-    rf"(?:(?: \| |[\s-])?(?:(?P<unit>{UNITS.pattern})|(?P<after>{CURRENCIES.pattern})(?![\s|]*[\d(])))?"
+    rf"(?:(?: \| |[\s-])?(?:(?P<unit>{UNITS.pattern})"
+    rf"|(?P<after>{CURRENCIES.pattern})(?![\s|]*[\d(])))?"
     r"(?P<outer_close>\))?"
 )
 _IMPLYING = re.compile(rf"(?i)(?<!{LETTER})(?:{'|'.join(_IMPLIED)})(?!{LETTER})")
@@ -65,8 +66,8 @@ _OVER = r"over|above|more than|at least|exceed\w*|über|mehr als|plus de|más de
 _UNDER = r"under|below|less than|fewer than|nearly|almost|fast|knapp|près de|casi|почти|近|<"
 _HEDGE = re.compile(rf"(?i)(?:(?P<about>{_ABOUT})|(?P<over>{_OVER})|(?P<under>{_UNDER})) ?\Z")
 _SHORTFALL = re.compile(
-    r"(?i)\b(?:loss|lost|deficit|negative|minus|outflow|below (?:zero|sea|freez)|expense|cost|spen[dt]"
-    r"|paid|used|charge|purchas|repurchas|debit|verlust|perte|pérdida|убыт)|亏损|零下"
+    r"(?i)\b(?:loss|lost|deficit|negative|minus|outflow|below (?:zero|sea|freez)|expense|cost"
+    r"|spen[dt]|paid|used|charge|purchas|repurchas|debit|verlust|perte|pérdida|убыт)|亏损|零下"
 )
 _DECLINE = re.compile(
     r"(?i)\b(?:f[ae]ll|drop|declin|decreas|down|lower|less|reduc|shr[aiu]nk|contract|cut|slip"

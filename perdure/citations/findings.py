@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from perdure.citations.draft import Claim, Draft
-from perdure.citations.evidence import offset_of
+from perdure.citations.evidence import COMPUTATION, offset_of
 from perdure.citations.figures import Declared, Figure, agrees, claimed, stated
 from perdure.citations.formulas import BadFormula, Result, evaluate
 from perdure.citations.judge import Judgement, Quote
@@ -58,6 +58,8 @@ class Verifier:
         said = self._draft.says(claim)
         if claim.is_row or len(terms(said)) < _LEAST_STATEMENT or _REFERS_BACK.match(said):
             return None
+        if any(self._is_computation(cite.source) for cite in claim.cites):
+            return None  # Code prints whatever the model told it to.
         spans = {
             cite.source: self._quotable(cite.source).find_statement(said, offset_of(cite))
             for cite in claim.cites
@@ -101,13 +103,17 @@ class Verifier:
             texts = rewording
         self._check_quoted_words(self._draft.says(claim, texts), [*quotations])
         results = self._check_figures(claim, texts, quotations, judgement.formulas)
+        ran_code = any(map(self._is_computation, quotations))
         return Finding(
-            Verdict.COMPUTED if results else Verdict.CONFIRMED,
+            Verdict.COMPUTED if results or ran_code else Verdict.CONFIRMED,
             quotations,
             [f"{result.formula} = {float(result.value):,.6g}" for result in results],
             rewording=rewording,
             wrong_sources=[n for n in judgement.wrong_sources if n not in quotations],
         )
+
+    def _is_computation(self, n: int) -> bool:
+        return self._sources[n].title.startswith(f"{COMPUTATION}(")
 
     def _locate(self, claim: Claim, quotes: Sequence[Quote]) -> dict[int, list[Quotation]]:
         found: dict[int, list[Quotation]] = {}
@@ -143,7 +149,7 @@ class Verifier:
         quotations: Mapping[int, list[Quotation]],
         formulas: Sequence[str],
     ) -> list[Result]:
-        """The formulas that the claim's figures rest on, or an objection to those that have none."""
+        """The formulas that the claim's figures rest on. It objects to any figure left over."""
         asked = stated(self._goal)
         inside: list[tuple[Figure, Declared]] = []
         nearby = [*asked]

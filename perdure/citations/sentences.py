@@ -5,7 +5,8 @@ from itertools import pairwise
 
 _END = re.compile(
     r"(?:(?<![.!?…])(?P<spaced>[.!?…؟۔।॥։።]++)|[。！？]++)"
-    r"""["'”’“»」』）)*_]*+(?P<markers>(?: ?\[\d+(?:#\d+)?\])*+)(?(markers)[*_]*+)(?P<space>\s*+)|\n\s*+"""
+    r"""["'”’“»」』）)*_]*+(?P<markers>(?: ?\[\d+(?:#\d+)?\])*+)"""
+    r"""(?(markers)[*_]*+)(?P<space>\s*+)|\n\s*+"""
 )
 _ABBREVIATION = re.compile(
     r"(?:\b[^\W\d_]|\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Gov|Sen|Rep|Rev|Jr|Sr|Inc|Ltd|Co|Corp|Fig|Vol"

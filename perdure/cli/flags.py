@@ -27,6 +27,7 @@ def text_or_stdin(context: typer.Context, value: str) -> str:
 
 
 KindName = Literal["agent", "research"]
+DepthName = Literal["quick", "standard", "deep"]
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Detach = Annotated[

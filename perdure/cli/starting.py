@@ -52,6 +52,9 @@ async def start(
     ] = None,
     max_iter: flags.MaxIter = None,
     max_rounds: flags.MaxRounds = None,
+    depth: Annotated[
+        flags.DepthName | None, option("DEPTH", "Of research: `quick`, `standard` or `deep`.")
+    ] = None,
     max_tokens: flags.MaxTokens = None,
     max_cost: flags.MaxCost = None,
     deadline: flags.Deadline = None,

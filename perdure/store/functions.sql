@@ -524,3 +524,14 @@ BEGIN
     END IF;
     RETURN _n;
 END $$;
+
+-- A run's sources under the numbers that its report gives them: the cited ones first, from 1.
+CREATE OR REPLACE FUNCTION source_numbers(_run uuid) RETURNS TABLE (read_as integer, number integer)
+LANGUAGE sql STABLE AS $$
+    WITH cited AS (
+        SELECT DISTINCT (c ->> 'read_as')::integer AS n, (c ->> 'source')::integer AS number
+        FROM runs, json_array_elements(citations) c WHERE id = _run AND c ->> 'read_as' IS NOT NULL)
+    SELECT n, CASE WHEN EXISTS (SELECT FROM cited)
+        THEN (row_number() OVER (ORDER BY cited.number, n))::integer ELSE n END
+    FROM sources LEFT JOIN cited USING (n) WHERE run = _run
+$$;

@@ -1,14 +1,18 @@
 """What a research run has asked and found, read from its steps."""
 
-from dataclasses import dataclass, field
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from uuid import UUID
 
-from perdure.citations.prose import cites
+from perdure.citations.prose import has_citation
 from perdure.contracts import Stage, StepStatus
 from perdure.store.database import Queries, Session
 from perdure.text import preview
 
 sql = Queries("notes")
+
+_APPENDICES = re.compile(r"\n## (?:Not answered|Sources)\n")
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,11 @@ class Recalled:
 @dataclass
 class Finding:
     question: str
+    inquiry: int = 1
+    """Above 1, a follow-up asked it."""
     branch: str = ""
-    note: str | None = None
+    text: str | None = None
+    """Its note."""
     read: bool = False
     """Whether a tool showed it any passage."""
     problem: str | None = None
@@ -36,7 +43,7 @@ class Finding:
     def shortfall(self) -> str:
         if self.problem:
             return f"It failed: {preview(self.problem, 250)}"
-        return "Nothing was found." if self.note else "The run stopped before it was answered."
+        return "Nothing was found." if self.text else "The run stopped before it was answered."
 
 
 @dataclass(frozen=True)
@@ -45,42 +52,71 @@ class Notebook:
     findings: list[Finding] = field(default_factory=list)
     own_searches: list[str] = field(default_factory=list)
     """How the searches that code made came out."""
+    removed: list[str] = field(default_factory=list)
+    """The sub-questions that a person took out of this inquiry's plan."""
+    inquiry: int = 1
+    previous_report: str | None = None
+    """Of a follow-up. It cites as the notes do."""
+
+    @property
+    def notes(self) -> list[Recalled | Finding]:
+        return [*self.recalled, *self.findings]
+
+    @property
+    def latest_findings(self) -> list[Finding]:
+        """Without those that a follow-up inherited."""
+        return [finding for finding in self.findings if finding.inquiry == self.inquiry]
 
     @property
     def has_notes(self) -> bool:
         return bool(self.recalled) or any(finding.answered for finding in self.findings)
 
+    def only(self, notes: Collection[Recalled | Finding]) -> "Notebook":
+        recalled = [note for note in self.recalled if note in notes]
+        return replace(self, recalled=recalled, findings=[f for f in self.findings if f in notes])
+
     def before(self, branch: str) -> "Notebook":
-        """Without the round that this branch is in."""
+        """The notes from before the round that this branch is in."""
         own_round = f"{branch.rpartition('/')[0]}/"
-        earlier = [f for f in self.findings if f.note and not f.branch.startswith(own_round)]
+        earlier = [f for f in self.findings if f.text and not f.branch.startswith(own_round)]
         return Notebook(self.recalled, earlier)
 
 
 async def read_notebook(database: Session, run: UUID) -> Notebook:
     recalled: list[Recalled] = []
     findings: dict[str, Finding] = {}
-    own_searches = []
+    own_searches: list[str] = []
+    removed: list[str] = []
+    inquiry, report, previous_report = 1, None, None
     for step in await database.rows(sql.steps, run=run):
-        if step["stage"] == Stage.RECALL:
-            recalled += (Recalled(**note) for note in (step["result"] or {}).get("notes", ()))
+        if step["stage"] == Stage.RECALL:  # Each inquiry begins with one.
+            recalled += (Recalled(**note) for note in step["recalled"] or ())
+            inquiry, previous_report, own_searches, removed = step["number"], report, [], []
+        elif step["stage"] == Stage.VERIFY:
+            report = step["body"] or _APPENDICES.split(step["answer"])[0]
         elif step["stage"] != Stage.RESEARCH:
-            asked = step["tool_args"] if step["concludes"] else {}
-            for question in asked.get("questions") or asked.get("gaps") or ():
-                findings.setdefault(question, Finding(question))
+            arguments = step["tool_args"] if step["concludes"] else {}
+            asked = arguments.get("questions") or arguments.get("gaps") or ()
+            for question in asked:
+                findings.setdefault(question, Finding(question)).inquiry = inquiry
+            proposed = (step["proposed_args"] or {}).get("questions", ())
+            removed += (question for question in proposed if question not in asked)
         elif question := step["question"]:
-            finding = findings.setdefault(question, Finding(question))
+            finding = findings.setdefault(question, Finding(question, inquiry))
             finding.read |= step["read"]
             if step["concludes"]:
-                finding.branch, finding.note = step["branch"], step["text"]
+                finding.branch, finding.text = step["branch"], step["text"]
             elif step["status"] != StepStatus.COMPLETED and step["text"]:
                 finding.problem = step["text"]
         elif step["text"]:
             own_searches.append(step["text"])
     # A search nearly always shows some passage. A note that cites none of them found nothing,
     # unless this model never cites in its notes.
-    notes_cite = any(cites(finding.note or "") for finding in findings.values())
+    notes_cite = any(has_citation(finding.text or "") for finding in findings.values())
     for finding in findings.values():
-        if finding.note:
-            finding.answered = cites(finding.note) if notes_cite else finding.read
-    return Notebook(list(dict.fromkeys(recalled)), list(findings.values()), own_searches)
+        if finding.text:
+            finding.answered = has_citation(finding.text) if notes_cite else finding.read
+    kept = [f for f in findings.values() if f.answered or f.inquiry == inquiry]
+    return Notebook(
+        [*dict.fromkeys(recalled)], kept, own_searches, removed, inquiry, previous_report
+    )

@@ -67,6 +67,11 @@ class Sources:
         row = await self.database.row(sql.get, run=self.run, n=n)
         return SourceText(**row) if row else None
 
+    async def get_as_cited(self, n: int) -> SourceText | None:
+        """By the number that the run's report gives it, and not the one that its steps do."""
+        row = await self.database.row(sql.get_as_cited, run=self.run, n=n)
+        return SourceText(**row) if row else None
+
     async def all(self) -> dict[int, Source]:
         rows = await self.database.rows(sql.all, run=self.run)
         return {row["n"]: Source(**row) for row in rows}
@@ -137,9 +142,14 @@ def _addresses(text: str) -> Iterator[str]:
 
 
 def _excerpts(passages: Sequence[Passage], n: int) -> str:
-    """The passages of one source in order, with the page breaks between them."""
-    parts, page = [], 1
+    """The passages of one source at their own offsets and pages. Gaps are blank but for a mark."""
+    parts, page, end = [], 1, 0
     for passage in sorted((p for p in passages if p.source == n), key=lambda p: p.start):
-        parts.append("\f" * ((passage.page or 1) - page) + passage.text)
-        page = passage.page or 1
-    return "\n\n".join(parts)
+        gap = max(0, passage.start - end)
+        breaks = "\f" * ((passage.page or 1) - page)
+        parts += [
+            f"{breaks}\n\n…".ljust(gap, "\n")[:gap],
+            passage.text[max(0, end - passage.start) :],
+        ]
+        page, end = passage.page or 1, max(end, passage.start + len(passage.text))
+    return "".join(parts)

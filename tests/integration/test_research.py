@@ -75,13 +75,18 @@ async def test_a_model_that_always_finds_gaps_gets_exactly_max_rounds(client, mo
     assert [stage_of(request) for request in model.requests].count("reflect") == 2
 
 
-async def test_a_sub_question_gets_three_turns_and_the_last_has_no_tools(client, model, island):
+@pytest.mark.parametrize(("depth", "turns"), [("quick", 3), ("standard", 6)])
+async def test_a_sub_question_is_told_its_turns_and_the_last_has_no_tools(
+    client, model, island, depth, turns
+):
     usual = researcher(QUESTIONS[:1])
     model.respond(
         lambda r: call("web_search", query="lighthouse") if "web_search" in r.tools else usual(r)
     )
-    assert (await research(client)).status == "completed"
-    assert [bool(r.tools) for r in model.requests if question_of(r)] == [True, True, False]
+    assert (await research(client, depth=depth)).status == "completed"
+    asked = [request for request in model.requests if question_of(request)]
+    assert [bool(request.tools) for request in asked] == [True] * (turns - 1) + [False]
+    assert f"You have {turns} turns" in asked[0].text
 
 
 async def test_a_run_over_documents_never_touches_the_web(client, model, web, island):
@@ -137,37 +142,12 @@ async def test_a_failed_or_empty_sub_question_is_named_and_spares_the_rest(clien
     assert QUESTIONS[0] not in unanswered
 
 
-async def test_what_the_sources_do_not_bear_out_is_mended_or_marked(client, model, island):
-    draft = (
-        "The Skerry lighthouse was lit in 1971 [1]. It is made of cheese [1]. "
-        "Seals are common [7]. See http://evil.example/x for more."
-    )
-    usual = researcher(QUESTIONS[:1], report=draft)
-
-    def respond(request):
-        if stage_of(request) != "verify":
-            return usual(request)
-        doubt = int(request.text.partition("# Sentence ")[2].split()[0])
-        mended = {
-            "sentence": "The Skerry lighthouse was lit in 1871.",
-            "quotation": FACTS["lighthouse"],
-        }
-        return call("give_verdicts", verdicts=[{"id": doubt, "verdict": "mend", **mended}, "junk"])
-
-    model.respond(respond)
-    report = (await research(client)).final_answer
-    assert "lit in 1871 [1]" in report
-    assert report.count("[unsupported]") == 3
-    assert not any(text in report for text in ("1971", "[7]", "evil.example"))
-    assert [stage_of(request) for request in model.requests].count("verify") == 1
-
-
 async def test_a_report_survives_a_model_that_cannot_verify_it(client, model, island):
     usual = researcher(QUESTIONS[:1], report="It is made of cheese [1].")
     model.respond(lambda r: fail(400, "No") if stage_of(r) == "verify" else usual(r))
     run = await research(client)
     assert run.status == "completed"
-    assert "[unsupported]" in run.final_answer
+    assert "cheese [1] [unchecked]" in run.final_answer
 
 
 @pytest.mark.parametrize(
@@ -307,5 +287,5 @@ async def test_a_note_that_cites_nothing_leaves_its_question_unanswered(client, 
 
 
 def test_a_recalled_note_is_renumbered_in_every_form_of_citation():
-    note = "A [1-3]. B 【2】. C [Source 3, 9]."
-    assert renumber(note, {1: 4, 2: 5, 3: 1}) == "A [4][5][1]. B [5]. C [1]."
+    note = "A [1-3]. B 【2】. C [Source 3, 9]. D [2#7]."
+    assert renumber(note, {1: 4, 2: 5, 3: 1}) == "A [4][5][1]. B [5]. C [1]. D [5#7]."

@@ -4,6 +4,11 @@ SELECT n, title, url, retrieved_at, text FROM sources WHERE run = :run AND key =
 -- name: get
 SELECT n, title, url, retrieved_at, text FROM sources WHERE run = :run AND n = :n;
 
+-- name: get_as_cited
+-- A source by the number that the run's report gives it.
+SELECT number AS n, title, url, retrieved_at, text
+FROM sources JOIN source_numbers(:run) ON read_as = n WHERE run = :run AND number = :n;
+
 -- name: all
 SELECT n, title, url, retrieved_at FROM sources WHERE run = :run ORDER BY n;
 

@@ -38,7 +38,8 @@ FROM runs r
 CROSS JOIN LATERAL (
     SELECT ARRAY(
         SELECT step_number FROM sources WHERE run = r.id AND n = ANY (
-            ARRAY(SELECT (c ->> 'source')::integer FROM json_array_elements(r.citations) c))
+            ARRAY(SELECT coalesce(c ->> 'read_as', c ->> 'source')::integer
+                  FROM json_array_elements(r.citations) c))
     ) AS steps OFFSET 0
 ) cited
 CROSS JOIN LATERAL (
