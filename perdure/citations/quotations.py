@@ -74,7 +74,8 @@ def _says(piece: str) -> bool:
 
 
 def _statement(sentence: str) -> str:
-    return " ".join(sentence.translate(_STYLE).split()).rstrip(".。")
+    words = " ".join(sentence.translate(_STYLE).split()).rstrip(".。")
+    return words[:1].lower() + words[1:]  # Elsewhere case can matter: mW is not MW.
 
 
 def _squeeze(text: str) -> tuple[str, "np.ndarray[tuple[int], np.dtype[np.intp]]"]:
