@@ -13,7 +13,7 @@ _MISFITS = 4
 def rank(query: str, passages: Sequence[Passage]) -> list[Passage]:
     """The passages that match the query, best first. Give each source's in reading order."""
     by_source = groupby(passages, key=lambda passage: passage.source)
-    texts = [[passage.text for passage in group] for _, group in by_source]
+    texts = [[passage.in_context for passage in group] for _, group in by_source]
     ranked = order(weigh(query), list(map(postings_of, texts)), list(map(len, texts)))
     return [passages[position] for position in ranked.tolist()]
 
@@ -27,9 +27,9 @@ def fit(ranked: Iterable[Passage], chars: int) -> list[Passage]:
     """The first passages that fit in `chars` characters, each text once."""
     chosen, misfits = [], 0
     for passage in distinct(ranked):
-        if len(passage.text) <= chars:
+        if (size := len(passage.header) + len(passage.text)) <= chars:
             chosen.append(passage)
-            chars -= len(passage.text)
+            chars -= size
         elif (misfits := misfits + 1) == _MISFITS:
             break
     return chosen
@@ -39,6 +39,6 @@ def distinct(passages: Iterable[Passage]) -> Iterator[Passage]:
     """Leave out each passage that repeats an earlier one, case and spacing aside."""
     seen = set()
     for passage in passages:
-        if (key := " ".join(passage.text.casefold().split())) not in seen:
+        if (key := " ".join(f"{passage.header} {passage.text}".casefold().split())) not in seen:
             seen.add(key)
             yield passage

@@ -24,6 +24,8 @@ _ASCII_WORD = re.compile(r"[a-z]{1,64}|[0-9]{1,64}")  # The same words, found mu
 _OPTIONAL = regex.compile(
     r"[\u0300-\u036f[\p{Mn}&&[\u0591-\u06ed]]\u0640\u00ad\u200c\u200d]+", regex.V1
 )
+# Normalizing would join these to the figure before them, and 10⁴ would be found as 104.
+_RAISED = re.compile(r"[\u00b2\u00b3\u00b9\u2070-\u207f\u00bc-\u00be]+")
 
 
 def terms(text: str) -> list[str]:
@@ -35,7 +37,7 @@ def words(text: str) -> list[str]:
     """The words and numbers of a text, without case or accents. An unspaced run is one word."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    bare = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text))
+    bare = _OPTIONAL.sub("", unicodedata.normalize("NFKD", _RAISED.sub(r" \g<0> ", text)))
     return _WORD.findall(unicodedata.normalize("NFC", bare).casefold())
 
 

@@ -1,0 +1,35 @@
+"""CSV and its kin."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from perdure.documents.readers import tables
+
+_SAMPLE_ROWS = 50
+_DELIMITERS = "\t;,|"  # On a tie the first wins: a comma is also a decimal mark.
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
+
+
+def read_delimited(text: str) -> str:
+    """Values separated by commas, semicolons, tabs or bars, as a table."""
+    csv.field_size_limit(tables.MAX_CHARACTERS)
+    if hint := _EXCEL_HINT.match(text):
+        text, delimiter = text[hint.end() :], hint[1]
+    else:
+        # csv.Sniffer is misled by a title above the header, and by decimal commas.
+        delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text[:100_000], candidate))
+    return tables.render_sheet(list(_rows(text, delimiter)))
+
+
+def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+
+
+def _fit(sample: str, delimiter: str) -> int:
+    """How many rows this delimiter cuts into the same number of cells, two or more."""
+    widths = Counter(len(row) for row in islice(_rows(sample, delimiter), _SAMPLE_ROWS))
+    return max((count for width, count in widths.items() if width > 1), default=0)

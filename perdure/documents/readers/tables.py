@@ -1,0 +1,101 @@
+"""Tables as Markdown grids, in which every value stays in its row and its column."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from perdure.errors import Invalid
+
+Grid = Sequence[Sequence[str]]
+
+MAX_CHARACTERS = 200_000_000
+_SAMPLE_ROWS = 50
+_VALUE = re.compile(r"(?:[A-Z]{3})?\W*+\d[\d\W]*+(?:[^\W\d]{1,3}\W*+)?")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+
+
+def render(grid: Grid, header_rows: int | None = None) -> str:
+    """A pipe table. Its header is blank unless the first rows are known to name the columns.
+
+    Args:
+        grid: The rows. A merged cell's text is in each place that it covers.
+        header_rows: How many rows the format says are the header. None if it does not say.
+    """
+    if header_rows is None:
+        grid = [row for row in grid if any(cell.strip() for cell in row)]
+        header_rows = int(_has_header(grid))
+    width = max(map(len, grid), default=0)
+    if width * len(grid) > MAX_CHARACTERS // 3:
+        raise Invalid(f"it has a table of {len(grid):,} rows by {width:,} columns. Split it up.")
+    rows = [[*map(_cell, row), *[""] * (width - len(row))] for row in grid]
+    used = [at for at in range(width) if any(row[at] for row in rows)]
+    if len(used) < width:
+        rows = [[row[at] for at in used] for row in rows]
+    if len(used) < 2:
+        return "\n\n".join(row[0] for row in rows if any(row))
+    # Markdown has one header row, so "2025" above "Cost" becomes "2025 Cost".
+    header = [
+        " ".join(dict.fromkeys(row[at] for row in rows[:header_rows] if row[at]))
+        for at in range(len(used))
+    ]
+    body = filter(any, rows[header_rows:])
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(used), *body])
+
+
+def render_sheet(grid: Grid) -> str:
+    """A spreadsheet, whose table may have a title or some notes above it."""
+    rows = [row for row in grid if any(cell.strip() for cell in row)]
+    # A merged title repeats across its cells. A header's corner is often blank.
+    filled = [len({cell.strip() for cell in row} - {""}) for row in rows[:_SAMPLE_ROWS]]
+    fullest = max(filled, default=0)
+    first = next(
+        (
+            at
+            for at, count in enumerate(filled)
+            if count + (not rows[at][0].strip()) > 0.7 * fullest
+        ),
+        0,
+    )
+    # Only a header shows where notes end: a first row of data may just have empty cells.
+    if not _has_header(rows[first : first + _SAMPLE_ROWS]) and max(filled[:first], default=0) > 1:
+        first = 0
+    notes = [" | ".join(dict.fromkeys(filter(None, map(_cell, row)))) for row in rows[:first]]
+    return "\n\n".join([*notes, render(rows[first:])])
+
+
+def _cell(text: str) -> str:
+    return " ".join(text.split()).replace("|", r"\|")
+
+
+def _has_header(grid: Grid) -> bool:
+    """Whether the first row holds only labels, and one of them stands over a column of values."""
+    if len(grid) < 2:
+        return False
+    width = max(
+        (at for row in grid[:_SAMPLE_ROWS] for at, cell in enumerate(row, 1) if cell.strip()),
+        default=0,
+    )
+    first, *below = (
+        [cell.strip() for cell in [*row, *[""] * width][:width]] for row in grid[:_SAMPLE_ROWS]
+    )
+    if not all(first[1:]) or len(set(first)) < width:
+        return False
+    if width == 2 and len(below) < 10:
+        return False  # It may be a list of names and values, as a form has.
+    columns = [list(filter(None, column)) for column in zip(*below, strict=True)]
+    years = sum(bool(_YEAR.fullmatch(label)) for label in first)
+    values = sum(bool(_VALUE.fullmatch(label)) for label in first)
+    if values and not (values == years > 1):
+        return False
+    return not first[0] or any(
+        label and column and sum(bool(_VALUE.fullmatch(cell)) for cell in column) >= 0.8 * len(column)
+        and not all(map(_YEAR.fullmatch, [label, *column]))
+        for label, column in zip(first, columns, strict=True)
+    )  # fmt: skip
+
+
+def one_cell(paragraphs: Iterable[str]) -> str:
+    """The paragraphs, list items or inner rows of a cell on one line, yet still apart."""
+    lines = (line.strip().removeprefix("- ") for text in paragraphs for line in text.split("\n"))
+    parts = [line.strip("| ") for line in lines if line.strip("|- ") or line == "-"]
+    ended = [part if part[-1] in ".,;:!?" else f"{part};" for part in parts[:-1]]
+    return " ".join([*ended, *parts[-1:]])

@@ -1,0 +1,61 @@
+"""Characters for what a format shows through styling: raised digits, struck text, symbol fonts."""
+
+import re
+
+_RAISED = dict(
+    zip(
+        "0123456789+-−–=()abcdefghijklmnoprstuvwxyz, *†‡§®™°",
+        "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻ, *†‡§®™°",
+        strict=True,
+    )
+)
+_LOWERED = dict(zip("0123456789+-−=() ", "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎ ", strict=True))
+_ORDINAL = re.compile(r"\s*(?:st|nd|rd|th|er|re|ème)\s*")
+
+# The Symbol font's characters from 0x20 to 0x7E and from 0xA1 to 0xE5, after Adobe's encoding.
+_SYMBOL = dict(
+    enumerate(
+        " !∀#∃%&∋()∗+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_‾αβχδεφγηιϕκλµνοπθρστυϖωξψζ{|}∼",
+        0x20,
+    )
+) | dict(enumerate("ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…⏐⎯↵ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊〈®©™∑", 0xA1))
+# Of the picture fonts, the boxes, ticks, bullets, faces and arrows that carry meaning in prose.
+_FONTS = {
+    "symbol": _SYMBOL,
+    "wingdings": dict(zip(b"JKLlmnopqrx\x9f\xa1\xa7\xa8\xd8\xdf\xe0\xe1\xe2\xe7\xe8\xfb\xfc\xfd\xfe",
+                          "☺😐☹●○■☐☐☐☐☒•○▪☐➢←→↑↓←→✗✓☒☑", strict=True)),
+    "wingdings 2": dict(zip(b"OPQRST\x97\x98\x99\xa3", "✗✓☒☑☒☒•●○☐", strict=True)),
+}  # fmt: skip
+SYMBOL_FONTS = frozenset(_FONTS)
+
+
+def raised(text: str) -> str:
+    """A superscript: "⁴" where Unicode has the characters, and otherwise "^(K)"."""
+    if _ORDINAL.fullmatch(text):
+        return text
+    if all(character in _RAISED for character in text):
+        return "".join(_RAISED[character] for character in text)
+    return f"^({text.strip()})" + text[len(text.rstrip()) :]
+
+
+def lowered(text: str) -> str:
+    """A subscript: "₂" where Unicode has the characters, and otherwise "_(max)"."""
+    if all(character in _LOWERED for character in text):
+        return "".join(_LOWERED[character] for character in text)
+    return f"_({text.strip()})" + text[len(text.rstrip()) :]
+
+
+def struck(text: str) -> str:
+    """Text with a line through it, marked as Markdown does, and apart from what replaces it."""
+    if not text.strip():
+        return text
+    return f"{text[: len(text) - len(text.lstrip())]}~~{text.strip()}~~ "
+
+
+def symbols(text: str, font: str) -> str:
+    """What one of `SYMBOL_FONTS` draws for a text. A picture that we do not know becomes U+FFFD."""
+    # Word and PDF writers move these fonts' codes up to U+F000.
+    codes = (ord(character) - 0xF000 * (0xF000 <= ord(character) <= 0xF0FF) for character in text)
+    return "".join(
+        _FONTS[font].get(code, "\ufffd") if 0x20 < code <= 0xFF else chr(code) for code in codes
+    )
