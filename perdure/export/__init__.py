@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from perdure.citations.prose import is_web
-from perdure.contracts import Kind, Run, Status
+from perdure.contracts import Citation, Kind, Run, Status, Verdict
 from perdure.errors import Invalid
 from perdure.markdown import is_inert, to_html
 from perdure.text import clip, literal, preview
@@ -18,6 +18,13 @@ from perdure.text import clip, literal, preview
 Format = Literal["markdown", "json", "html"]
 
 _LONGEST_RESULT = 4_000  # Of a step, in a file that is for reading. JSON has them whole.
+_VERDICTS = {
+    Verdict.QUOTED: "The source's own words.",
+    Verdict.CONFIRMED: "Confirmed.",
+    Verdict.COMPUTED: "Computed.",
+    Verdict.UNSUPPORTED: "Unsupported.",
+    Verdict.UNCHECKED: "Unchecked.",
+}
 _STYLE = (files(__name__) / "run.css").read_text("utf-8")
 POLICY = (
     "default-src 'none'; base-uri 'none'; form-action 'none'; "
@@ -99,6 +106,19 @@ def _facts(run: Run) -> list[str]:
     return facts
 
 
+def _verdict(citation: Citation) -> str:
+    if citation.verdict:
+        return _VERDICTS[citation.verdict]
+    if citation.supported:
+        return "Passed by an earlier check, perhaps on shared words alone."
+    return "Doubted by an earlier check."
+
+
+def _quotations(citation: Citation) -> list[str]:
+    """Each apart, since they may stand pages from each other."""
+    return [q.text for q in citation.quotations] or [*filter(None, [citation.passage])]
+
+
 def _json(value: object) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
 
@@ -123,4 +143,6 @@ _TEMPLATES.filters |= {
     "json": _json,
     "literal": literal,
     "preview": preview,
+    "quotations": _quotations,
+    "verdict": _verdict,
 }

@@ -172,7 +172,8 @@ async def test_research_shows_its_rounds_and_a_citation_opens_its_passage(page, 
     assert left["y"] == right["y"]
     await expect(page.locator(".stage-loop")).to_have_text("2 rounds")
     await expect(page.locator("[data-progress=done]")).to_have_count(7)
-    await expect(page.locator("mark.unsupported")).to_contain_text("Otters repair")
+    await expect(page.locator("mark.unchecked")).to_contain_text("Otters repair")
+    await expect(page.locator(".answer-head")).to_contain_text("1 unchecked")
 
     cite = page.locator(".prose p").get_by_title("Cold weather").first
     await cite.press("Enter")

@@ -8,11 +8,12 @@ from lxml import etree, html
 from markdown_it import MarkdownIt
 from playwright.async_api import async_playwright
 
-from perdure.citations.report import check_report
-from perdure.contracts import Run, SourceText
+from perdure.contracts import Citation, Run, SourceText
 from perdure.errors import Invalid
+from perdure.export import export
 from perdure.markdown import to_html
 from perdure.testing import call
+from tests.checking import finish
 from tests.support import researcher
 
 TAGS = {"a", "blockquote", "br", "code", "div", "em", "hr", "li", "mark", "ol", "p", "pre", "s"}
@@ -46,19 +47,20 @@ def test_any_markdown_gives_well_formed_inert_html(markdown):
 def test_each_marker_finds_its_own_citation_and_only_doubts_are_marked():
     text = "The tower is 41 metres tall. It was built in 1871. Its lamp burns paraffin."
     source = SourceText(n=1, title="Tower", url="t.md", retrieved_at=datetime.now(UTC), text=text)
-    report = check_report(
+    report = finish(
         "The tower is **41 metres** tall [1]. Kings *held* 900 feasts there [1]. "
         "It was built in 1871. [1] See `a[1]`.\n\n"
         "| Part | Fact |\n|---|---|\n| Its lamp | burns paraffin [1] |",
-        {1: source},
-    ).finish()
+        sources={1: source},
+    )
 
     page = html.fromstring(to_html(report.text, [1], report.citations))
 
     cited = [a.get("data-citation") for a in page.find_class("cite")]
     assert cited == ["0", "1", "2", "3", None]  # The last is in the list of sources.
-    [mark] = page.find_class("unsupported")
-    assert mark.text_content().strip() == "Kings held 900 feasts there [1] [unsupported]."
+    mark, *_, row = page.find_class("unchecked")
+    assert mark.text_content().strip() == "Kings held 900 feasts there [1] [unchecked]."
+    assert (row.tag, len(page.find_class("unchecked"))) == ("tr", 4)
     assert "<a" not in to_html("In [2] and [2024].", [1])
 
 
@@ -79,6 +81,12 @@ async def test_a_report_is_exported_with_the_passage_of_each_citation(client, mo
     assert Run.model_validate_json(await client.export(run.run_id, "json")) == run
     with pytest.raises(Invalid, match="markdown, json, html"):
         await client.export(run.run_id, "pdf")
+
+    stored_earlier = citation.model_dump(include={"sentence", "source", "passage", "supported", "score"})
+    run.citations = [Citation(**stored_earlier)]
+    for format in ("html", "markdown"):
+        assert "perhaps on shared words alone" in export(run, format)
+        assert "own words" not in export(run, format)
 
 
 async def test_a_partial_answer_is_labelled_and_an_agent_shows_its_steps(client, model):

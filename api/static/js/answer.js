@@ -8,15 +8,20 @@ import { icon } from "./icons.js";
 import { copyButton, skeleton } from "./parts.js";
 import { json, plain } from "./values.js";
 
+const MARKS = ["unsupported", "unchecked"];
 const EXPORTS = { markdown: "Markdown", html: "HTML", json: "JSON" };
 
 export function answerSection(state, sources) {
   const { run } = state;
+  const tally = h("span.tally");
   const prose = h("div.prose", { "data-kind": run.kind }, skeleton(3));
   if (run.output !== null) fill(prose, json(run.output));
   else {
     get(`${runPath(run.run_id)}/answer`).then(
-      ({ html }) => typeset(prose, html, run, sources),
+      ({ html }) => {
+        typeset(prose, html, run, sources);
+        fill(tally, checked(run.citations, prose));
+      },
       () => fill(prose, plain(run.final_answer)),
     );
   }
@@ -36,7 +41,7 @@ export function answerSection(state, sources) {
       h(
         "div.answer-head",
         h("h2.section-title", run.status === "completed" ? name : `${name} so far`),
-        checked(run.citations),
+        tally,
         h("div.buttons", copyButton(run.final_answer), downloads),
       ),
       prose,
@@ -45,11 +50,17 @@ export function answerSection(state, sources) {
   ];
 }
 
-function checked(citations) {
-  const doubted = citations.filter(({ supported }) => !supported).length;
+/** Marks are counted in the text, because a claim that cites nothing has no citation. */
+function checked(citations, prose) {
+  const judged = citations.filter(({ verdict, supported }) => verdict && supported).length;
+  const matched = citations.filter(({ verdict }) => !verdict).length;
+  const corrected = new Set(citations.map(({ original }) => original).filter(Boolean)).size;
+  const marks = MARKS.map((mark) => [mark, prose.querySelectorAll(`.${mark}`).length]);
   return [
-    citations.length > 0 && h("span.tag", `${count(citations.length, "citation")} checked`),
-    doubted > 0 && h("span.tag.retry", `${doubted} unsupported`),
+    judged > 0 && h("span.tag", `${count(judged, "citation")} supported`),
+    matched > 0 && h("span.tag", `${count(matched, "citation")} from an earlier, weaker check`),
+    corrected > 0 && h("span.tag", `${corrected} corrected`),
+    ...marks.map(([mark, n]) => n > 0 && h("span.tag.retry", `${n} ${mark}`)),
   ];
 }
 
@@ -78,7 +89,11 @@ function typeset(prose, html, run, sources) {
     };
     cite.replaceWith(h(`button.cite${look}`, attributes, n));
   }
-  prose.querySelectorAll("mark.unsupported").forEach(setLabelApart);
+  for (const mark of MARKS) {
+    for (const element of prose.querySelectorAll(`.${mark}, .${mark} > td`)) {
+      setLabelApart(element, mark);
+    }
+  }
   for (const list of prose.querySelectorAll("ul")) {
     list.classList.toggle(
       "sources",
@@ -87,9 +102,10 @@ function typeset(prose, html, run, sources) {
   }
 }
 
-function setLabelApart(mark) {
-  for (const node of [...mark.childNodes].filter(({ nodeType }) => nodeType === Node.TEXT_NODE)) {
-    const [before, ...rest] = node.data.split("[unsupported]");
-    node.replaceWith(before, ...rest.flatMap((text) => [h("small", "unsupported"), text]));
+function setLabelApart(element, mark) {
+  const texts = [...element.childNodes].filter(({ nodeType }) => nodeType === Node.TEXT_NODE);
+  for (const node of texts) {
+    const [before, ...rest] = node.data.split(`[${mark}]`);
+    node.replaceWith(before, ...rest.flatMap((text) => [h("small", mark), text]));
   }
 }
