@@ -17,6 +17,7 @@ JSON = "JSON|@FILE"
 _METAVARS_BY_TYPE = {"string": "TEXT", "integer": "N", "number": "SECONDS", "array": "NAMES"}
 _METAVARS_BY_NAME = {
     "at": "STEP",
+    "depth": "quick|standard|deep",
     "documents": "IDS",
     "exclude_domains": "DOMAINS",
     "include_domains": "DOMAINS",
