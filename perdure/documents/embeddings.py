@@ -1,16 +1,20 @@
-"""Embeddings of goals, from a small local model that a run can do without."""
+"""Embeddings of goals and passages, from a small local model that a run can do without."""
 
 import asyncio
 import os
 import re
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import NDArray
 
 from perdure.settings import Settings
 from perdure.store.memory import Embedding
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
 _DEFAULT: str = Settings.model_fields["embedding_model"].default
 _RETRY_AFTER = 3_600  # Seconds until a model that failed to load is worth another wait.
 _OPENING = 2_000  # Characters. The model reads no further.
+_REMEMBERED = 20_000  # Texts whose embeddings are kept, in about 50 MB.
 _ENGLISH_VOCABULARY = 60_000  # Multilingual models know twice as many tokens, or more.
 _ENGLISH_WORD = re.compile(r"(?i)\b(?:the|of|and|what|how|why|who|is|are|does|to|for|with|vs)\b")
 
@@ -62,6 +67,16 @@ class Embeddings:
         if self._name.lower() == "none":
             return None
         return await asyncio.to_thread(self._embed, self._loading(), text[:_OPENING])
+
+    async def closeness(self, query: str, texts: Sequence[str]) -> list[float] | None:
+        """How close in meaning each text is to a query: about 0 if unrelated, and at most 1.
+
+        None if there is no model, or if it does not know the query's language.
+        """
+        if (embedding := await self.embed(query)) is None:
+            return None
+        assert self._model is not None
+        return await asyncio.to_thread(self._model.result().closeness, embedding, texts)
 
     def _loading(self) -> "Future[_Model]":
         now, model = time.monotonic(), self._model
@@ -115,6 +130,7 @@ class _Model:
         self._common = sum(self._model.embed(_UNRELATED)) / len(_UNRELATED)
         inner: Any = self._model.model
         self._english_only = inner.tokenizer.id_to_token(_ENGLISH_VOCABULARY) is None
+        self._direction = lru_cache(_REMEMBERED)(self._embed_one)
 
     def embed(self, text: str) -> Embedding | None:
         if self._english_only and not self._reads_as_english(text):
@@ -122,11 +138,25 @@ class _Model:
         [vector] = self._model.embed([text])
         return Embedding(self._name, (vector - self._common).tolist())
 
+    def closeness(self, query: Embedding, texts: Sequence[str]) -> list[float]:
+        wanted = _unit(np.array(query.vector))
+        return [float(wanted @ self._direction(text[:_OPENING])) for text in texts]
+
+    def _embed_one(self, text: str) -> NDArray[Any]:
+        # One at a time: in a batch, a quantized model's result depends on the other texts.
+        [vector] = self._model.embed([text])
+        return _unit(vector - self._common).astype(np.float32)
+
     def _reads_as_english(self, text: str) -> bool:
         """The model cuts foreign words into more pieces, but English names and jargon too."""
         pieces = self._model.token_count([text]) - 2  # Less the marks of its start and end.
         allowed = 0.6 if _ENGLISH_WORD.search(text) else 0.34
         return pieces <= allowed * sum(map(str.isalnum, text))
+
+
+def _unit(vector: NDArray[Any]) -> NDArray[Any]:
+    scaled: NDArray[Any] = vector / (np.linalg.norm(vector) or 1)
+    return scaled
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from math import log
 from typing import NamedTuple
@@ -19,15 +19,16 @@ _LONGEST_QUESTION = 2_000
 
 # How sure each kind of match is. A word in lower case may be there by chance.
 _EXACT, _BEGINNING, _SHORT_FORM, _IN_PASSING = 1.0, 0.8, 0.6, 0.25
-# What a year or a code counts for, beside a name. A later document may tell of an earlier year.
-_OF_YEAR, _OF_EARLIER_YEAR, _OF_CODE = 0.5, 0.2, 0.2
+# What a year or a code counts for, beside a name. With no year given, the newest is meant.
+_OF_YEAR, _OF_NEARBY_YEAR, _OF_NEWEST, _OF_CODE = 0.5, 0.2, 0.15, 0.2
 
 
 class Named(NamedTuple):
     strengths: list[float]
     """For each document, from 0 to 1. The documents that are named best have the most."""
-    rest: str
-    """The question without the names, which would match on every page of their documents."""
+    query: str
+    """Without the names, which would match on every page of their documents."""
+    question: str | None
 
 
 class _Label(NamedTuple):
@@ -38,9 +39,26 @@ class _Label(NamedTuple):
     codes: frozenset[str]
 
 
-def named(question: str, documents: Sequence[tuple[str, str]]) -> Named:
-    """How clearly a question names each of some documents, which are given as (name, title)."""
-    question = with_full_years(question[:_LONGEST_QUESTION])
+def named(query: str, documents: Sequence[tuple[str, str]], question: str | None = None) -> Named:
+    """How clearly a query names each of some documents, which are given as (name, title).
+
+    The question that the query serves is heeded only if the query itself names none.
+    """
+    query, question = _with_full_years(query), question and _with_full_years(question)
+    strengths, names = _strengths(query[:_LONGEST_QUESTION], documents)
+    if question and not names:
+        strengths, names = _strengths(f"{query[:_LONGEST_QUESTION]} {question[:_LONGEST_QUESTION]}", documents)
+    return Named(strengths, _without(query, names), question and _without(question, names))
+
+
+def _without(text: str, names: list[str]) -> str:
+    rest = text
+    for name in names:
+        rest = re.sub(rf"\b{re.escape(name)}\b(?:['’]s\b)?", "", rest)
+    return rest if words(rest) else text
+
+
+def _strengths(question: str, documents: Sequence[tuple[str, str]]) -> tuple[list[float], list[str]]:
     labels = [_label(name, title) for name, title in documents]
     holders = Counter(word for label in labels for word in label.words)
     found = _mentions(question, holders.keys()) 
@@ -54,19 +72,20 @@ def named(question: str, documents: Sequence[tuple[str, str]]) -> Named:
     ]
     years = sorted(_YEAR.findall(question))
     codes = set(_CODE.findall(_plain(question)))
+    best = max(by_name, default=0)
+    leaders = [label for label, name in zip(labels, by_name, strict=True) if name == best]
+    newest = max((year for label in leaders for year in label.years), default="")
+    # A year or a code chooses among the documents of one name, or among all if none is named.
     strengths = [
-        name + (name or 0.3 * (max(by_name) < _SHORT_FORM)) * _details(label, years, codes)
+        name + (name if best > _IN_PASSING else 1) * _details(label, years, codes, newest)
         for name, label in zip(by_name, labels, strict=True)
     ]
-    rest = question
-    for sureness, spelt in found.values():
-        if sureness > _IN_PASSING:
-            rest = re.sub(rf"\b{re.escape(spelt)}\b(?:['’]s\b)?", "", rest)
-    scale = max(1, max(strengths, default=0))
-    return Named([max(0, each / scale) for each in strengths], rest if words(rest) else question)
+    scale = max(1, *strengths)
+    names = [spelt for sureness, spelt in found.values() if sureness > _IN_PASSING]
+    return [max(0, strength / scale) for strength in strengths], names
 
 
-def with_full_years(question: str) -> str:
+def _with_full_years(question: str) -> str:
     """Write "FY22" as "FY2022" and "'98" as "'1998"."""
     return _SHORT_YEAR.sub(lambda year: ("19" if year[1] > "60" else "20") + year[1], question)
 
@@ -97,7 +116,7 @@ def _plain(text: str) -> str:
     return re.sub(r"(?<=\d)-(?=[a-z]\b)", "", _YEAR.sub(" ", text.lower().replace("_", " ")))
 
 
-def _mentions(question: str, known: "Sequence[str] | object") -> dict[str, tuple[float, str]]:
+def _mentions(question: str, known: Collection[str]) -> dict[str, tuple[float, str]]:
     """Each word of a name that the question has, with how surely, and as the question spells it."""
     chunks = list(_CHUNK.finditer(question))
     found: dict[str, tuple[float, str]] = {}
@@ -127,11 +146,15 @@ def _short_forms(question: str, spellings: set[str]) -> dict[str, tuple[float, s
     return found
 
 
-def _details(label: _Label, years: list[str], codes: set[str]) -> float:
+def _details(label: _Label, years: list[str], codes: set[str], newest: str) -> float:
     year = 0.0
-    if years and label.years:
-        latest = max(label.years)
-        after = int(latest) - int(years[-1])
-        year = _OF_YEAR if not after else _OF_EARLIER_YEAR if latest in years or after == 1 else 0
+    if label.years:
+        own = max(label.years)
+        if not years:
+            year = _OF_NEWEST * (own == newest)
+        elif own == years[-1]:
+            year = _OF_YEAR
+        elif own in years or abs(int(own) - int(years[-1])) == 1:
+            year = _OF_NEARBY_YEAR
     # Of two documents that fit, the one whose name says less that was not asked for fits better.
     return year + _OF_CODE * (len(label.codes & codes) - 0.4 * len(label.codes - codes))

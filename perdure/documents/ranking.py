@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from perdure.documents.index import order, postings_of, weigh
+import numpy as np
+
+from perdure.documents.index import best_first, match, passage_scores, postings_of, weigh, worth
 from perdure.documents.passages import Passage
 
 # Looking any further would fill the last of the room with whatever is short.
@@ -12,10 +14,15 @@ _MISFITS = 4
 
 def rank(query: str, passages: Sequence[Passage]) -> list[Passage]:
     """The passages that match the query, best first. Give each source's in reading order."""
+    if not passages:
+        return []
     by_source = groupby(passages, key=lambda passage: passage.source)
     texts = [[passage.in_context for passage in group] for _, group in by_source]
-    ranked = order(weigh(query), list(map(postings_of, texts)), list(map(len, texts)))
-    return [passages[position] for position in ranked.tolist()]
+    sizes = list(map(len, texts))
+    lengths = np.array([len(text) for group in texts for text in group], float)
+    matches = match(weigh(query), list(map(postings_of, texts)), sizes)
+    scores = passage_scores(matches, worth(matches, np.ones(len(passages))), lengths, sizes)
+    return [passages[position] for position in best_first(scores).tolist()]
 
 
 def best(query: str, passages: Sequence[Passage], chars: int) -> list[Passage]:

@@ -3,23 +3,40 @@
 -- them once for each row, until autovacuum next looked.
 SELECT set_config('enable_seqscan', 'off', true)
 
--- name: add
-INSERT INTO documents (id, name, title, text, size) VALUES (:id, :name, :title, :text, :size)
--- This changes nothing, but returns the row when another upload got there first.
-ON CONFLICT (id) DO UPDATE SET size = excluded.size
-RETURNING id, name, size, created_at
+-- name: lock
+-- Uploads of one file take turns, so that only the first stores its reading.
+SELECT pg_advisory_xact_lock(hashtextextended('document:' || :id::text, 0))
+
+-- name: save
+-- Store a document with a new reading, or give a known one that reading in place of its old one.
+WITH reading AS (
+    INSERT INTO document_texts (text) VALUES (:text) RETURNING id
+), outdated AS (
+    DELETE FROM document_indexes WHERE document_id = :id
+)
+INSERT INTO documents (id, name, title, size, original, text_id, reader, awaits_ocr, pages, warnings)
+SELECT :id, :name, :title, octet_length(:original::bytea), :original, id, :reader, :awaits_ocr,
+       :pages, :warnings
+FROM reading
+ON CONFLICT (id) DO UPDATE SET
+    title = excluded.title, original = coalesce(documents.original, excluded.original),
+    text_id = excluded.text_id, reader = excluded.reader, awaits_ocr = excluded.awaits_ocr,
+    pages = excluded.pages, warnings = excluded.warnings
+RETURNING id, name, size, pages, warnings, created_at, text_id
 
 -- name: add_index
-INSERT INTO document_indexes (document_id, version, passages, bits)
-SELECT id, :version, :passages, :bits FROM documents WHERE id = :id FOR KEY SHARE
+-- Begin an index, unless there is one, or the document has been deleted or read again since.
+INSERT INTO document_indexes (document_id, version, passages, bits, layout)
+SELECT id, :version, :passages, :bits, :layout FROM documents
+WHERE id = :id AND text_id = :text_id FOR SHARE
 ON CONFLICT DO NOTHING
 RETURNING id
 
 -- name: add_passages
-INSERT INTO document_passages (index_id, position, start, page, text)
-SELECT :index_id, :first + number - 1, start, page, text
-FROM unnest(:starts::integer[], :pages::integer[], :texts::text[])
-    WITH ORDINALITY AS passage (start, page, text, number)
+INSERT INTO document_passages (index_id, position, start, page, text, heading, header)
+SELECT :index_id, :first + number - 1, start, page, text, heading, header
+FROM unnest(:starts::integer[], :pages::integer[], :texts::text[], :headings::text[], :headers::text[])
+    WITH ORDINALITY AS passage (start, page, text, heading, header, number)
 
 -- name: add_shards
 INSERT INTO document_shards (index_id, shard, postings)
@@ -27,10 +44,13 @@ SELECT :index_id, :first + number - 1, postings
 FROM unnest(:shards::bytea[]) WITH ORDINALITY AS shard (postings, number)
 
 -- name: known
-SELECT id, name, size, created_at FROM documents WHERE id = ANY(:ids::text[])
+-- Some documents, by name.
+SELECT id, name, size, pages, warnings, created_at, reader, awaits_ocr FROM documents
+WHERE id = ANY(:ids::text[])
+ORDER BY name, id
 
 -- name: list
-SELECT id, name, size, created_at FROM documents
+SELECT id, name, size, pages, warnings, created_at FROM documents
 WHERE (name, id) > (:name::text, :id::text)
 ORDER BY name, id
 LIMIT :limit
@@ -38,17 +58,25 @@ LIMIT :limit
 -- name: delete
 DELETE FROM documents WHERE id = :id RETURNING id
 
+-- name: original
+SELECT name, original FROM documents WHERE id = :id AND original IS NOT NULL
+
 -- name: content
-SELECT name, title, text FROM documents WHERE id = :id
+SELECT name, title, text_id, text FROM documents JOIN document_texts texts ON texts.id = text_id
+WHERE documents.id = :id
 
 -- name: indexes
-SELECT documents.id AS document_id, indexes.id, indexes.passages, indexes.bits
+-- Some documents, each with its index in today's format if it has one.
+SELECT documents.id AS document_id, name, title, text_id, documents.pages, warnings,
+       reader < :reader AND original IS NOT NULL AS outdated,
+       indexes.id, indexes.passages, indexes.bits, indexes.layout
 FROM documents
 LEFT JOIN document_indexes indexes ON document_id = documents.id AND version = :version
 WHERE documents.id = ANY(:ids::text[])
 ORDER BY name, documents.id
 
 -- name: postings
+-- For each index, the shards in which some terms lie.
 SELECT (
     SELECT coalesce(string_agg(postings, ''::bytea), ''::bytea) FROM document_shards
     WHERE index_id = wanted.id
@@ -58,7 +86,8 @@ FROM unnest(:ids::bigint[], :bits::integer[]) WITH ORDINALITY AS wanted (id, bit
 ORDER BY number
 
 -- name: passages
-SELECT index_id, start, page, text
+-- Passages by their index and position. `number` is the place of each among those asked for.
+SELECT number - 1 AS number, start, text, page, heading, header
 FROM unnest(:ids::bigint[], :positions::integer[])
     WITH ORDINALITY AS wanted (index_id, position, number)
 JOIN document_passages USING (index_id, position)

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
+
+_EDGES = attrgetter("left", "top", "right", "bottom")
 
 
 @dataclass(slots=True, eq=False)
@@ -105,10 +108,7 @@ def joined(line: list[Piece]) -> Piece:
 
 def around(pieces: list[Piece], text: str = "") -> Piece:
     """The box that holds some pieces."""
-    return Piece(
-        text,
-        min(piece.left for piece in pieces),
-        min(piece.top for piece in pieces),
-        max(piece.right for piece in pieces),
-        max(piece.bottom for piece in pieces),
-    )
+    if len(pieces) == 1:
+        return Piece(text, *_EDGES(pieces[0]))
+    lefts, tops, rights, bottoms = zip(*map(_EDGES, pieces), strict=True)
+    return Piece(text, min(lefts), min(tops), max(rights), max(bottoms))

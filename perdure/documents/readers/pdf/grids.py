@@ -48,7 +48,9 @@ def render(pieces: list[Piece], rules: Rules) -> str:
     return tables.render(grid + [_merge(row, columns) for row in rows], header)
 
 
-def _cells(words: _Line, borders: list[Rule]) -> _Line:
+def _cells(words: _Line, vertical: list[Rule]) -> _Line:
+    middle = words[0].y
+    borders = [at for at, start, end in vertical if start < middle < end]
     groups = [[words[0]]]
     for before, word in pairwise(words):
         if _same_cell(before, word, groups[-1], borders):
@@ -65,12 +67,12 @@ def _cells(words: _Line, borders: list[Rule]) -> _Line:
     return cells
 
 
-def _same_cell(before: Piece, word: Piece, cell: _Line, borders: list[Rule]) -> bool:
+def _same_cell(before: Piece, word: Piece, cell: _Line, borders: list[float]) -> bool:
     if is_affix(before.text) and before.text[-1] not in "%)" and len(cell) == 1:
         return True
     if is_affix(word.text) and word.text[0] in "%)" and is_figure(before.text):
         return word.left - before.right < 2 * word.height
-    if any(before.right <= r.at <= word.left and r.start < word.y < r.end for r in borders):
+    if bisect(borders, before.right) < bisect(borders, word.left):
         return False
     gap = (word.left - before.right) / max(word.height, before.height)
     if gap > 0.2 and is_affix(word.text) and is_figure(joined(cell).text):

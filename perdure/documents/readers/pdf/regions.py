@@ -5,6 +5,7 @@ paragraphs or for columns of prose, which parts the labels from their figures.
 """
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 from perdure.documents.readers.pdf.geometry import Piece, around, joined, lines_of, runs_of
@@ -19,6 +20,7 @@ _LABEL_LINES = 4  # Between two rows of figures: a subheading, or a long label's
 _HEADER_LINES = 6
 
 
+@lru_cache(maxsize=4_096)
 def is_figure(text: str) -> bool:
     """Whether a text holds only amounts. A year alone is more often a column's name."""
     return len(text) < 200 and bool(_FIGURES.fullmatch(text)) and not _YEARS.fullmatch(text)

@@ -1,5 +1,6 @@
 """Tables whose every cell has its borders drawn, which show merged cells too."""
 
+from bisect import bisect
 from collections import defaultdict
 from itertools import pairwise
 
@@ -24,7 +25,7 @@ def ruled_grid(words: list[Piece], rules: Rules) -> list[list[str]] | None:
         for r in rules.vertical
         if box.left < r.at < box.right and r.start < box.bottom and r.end > box.top
     ]
-    if not columns:
+    if not columns or any(_unparted(line, columns) for line in lines_of(words)):
         return None
     # An underline or a strike starts and ends inside a cell. A border runs from one to the next.
     sides = [rule.at for rule in columns]
@@ -49,18 +50,24 @@ def ruled_grid(words: list[Piece], rules: Rules) -> list[list[str]] | None:
         cells[cell_at(word.x, word.y)].append(word)
     texts = {}
     for place, inside in cells.items():
-        lines = lines_of(inside)
-        parted = any(
-            len(runs_of([w for w in line if not is_affix(w.text)], 1.5)) > 1 for line in lines
-        )
-        parts = [reading_order(line) for line in lines]
-        if parted or sum(map(is_figure, parts)) > 1 or any(map(is_affix, parts)):
+        parts = [reading_order(line) for line in lines_of(inside)]
+        if sum(map(is_figure, parts)) > 1 or any(map(is_affix, parts)):
             return None
         texts[place] = unwrap(parts)
     places = [[cell_at(x, y) for x in xs] for y in ys]
     if not texts.keys() <= {place for row in places for place in row}:
         return None
     return [[texts.get(place, "") for place in row] for row in places]
+
+
+def _unparted(line: list[Piece], vertical: list[Rule]) -> bool:
+    """Whether a line has a gap as wide as between columns, with no border in it."""
+    middle = line[0].y
+    borders = [at for at, start, end in vertical if start < middle < end]
+    runs = runs_of([word for word in line if not is_affix(word.text)], 1.5)
+    return any(
+        bisect(borders, left[-1].x) == bisect(borders, right[0].x) for left, right in pairwise(runs)
+    )
 
 
 def _middles(rules: list[Rule], first: float, last: float) -> list[float]:
