@@ -142,5 +142,5 @@ def researcher(questions, *, gaps=list, report=None):
 
 
 def _quotes(passages):
-    found = re.finditer(r"(\[\d+#\d+\]) (?:\(page \d+\) )?(?:#.*\n+)?([^.\n]+)\.", passages)
+    found = re.finditer(r"(\[\d+#\d+\])(?: \(page \d+\))?\s(?:#.*\n+)?([^.\n]+)\.", passages)
     return (f"{match[2]} {match[1]}." for match in found)

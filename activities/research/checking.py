@@ -8,7 +8,7 @@ from typing import Any
 from perdure.activities.model.call import ModelFailed, call_model, prompt_room
 from perdure.activities.prompts import fitted, render
 from perdure.activities.research.planning import goal_of, notebook_of
-from perdure.activities.research.writing import unanswered
+from perdure.activities.research.writing import LONGEST_SOURCE, unanswered
 from perdure.activities.turn_context import TurnContext, turn_activity
 from perdure.citations.check import LOOKS, Check
 from perdure.citations.judge import GIVE_VERDICTS, Batch, Judgement
@@ -17,7 +17,6 @@ from perdure.messages.transcript import PromptHeader, Transcript
 from perdure.store.journal import NewStep, NewTurn
 from perdure.store.notes import sql
 
-_LONGEST_SOURCE = 5_000_000  # Bytes. Of a longer one, only the passages that were shown are read.
 _JUDGE_ATTEMPTS = 3  # A report with unchecked claims is better than none.
 _CHARACTERS_A_TOKEN = 3
 
@@ -28,7 +27,7 @@ async def verify(context: TurnContext) -> NewTurn:
     turn, draft = context.turn, context.turn.subject or 0
     text, *_ = await context.run.journal.answer(draft)
     sources, shown = (
-        await context.sources.texts(longest=_LONGEST_SOURCE),
+        await context.sources.texts(longest=LONGEST_SOURCE),
         await context.sources.shown(),
     )
     heard = await context.resources.database.rows(sql.verdicts, run=turn.run, draft=draft)

@@ -1,5 +1,6 @@
 """Writing the report, or quoting the evidence when no model can."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
@@ -9,7 +10,7 @@ from perdure.activities.prompts import fitted, render, section, system_prompt
 from perdure.activities.research.depths import EFFORT
 from perdure.activities.research.planning import goal_of, notebook_of, notes_of, topic_of
 from perdure.activities.turn_context import TurnContext, turn_activity
-from perdure.citations.evidence import citable, cited_passages
+from perdure.citations.evidence import citable, cited_passages, with_context
 from perdure.citations.prose import cites_in, literal
 from perdure.contracts import Citation, Quotation, StepStatus, Verdict
 from perdure.documents.digest import digest
@@ -19,6 +20,7 @@ from perdure.messages.transcript import PromptHeader, Transcript
 from perdure.store.journal import ModelCall, NewStep, NewTurn
 from perdure.store.notes import Notebook
 
+LONGEST_SOURCE = 5_000_000  # Bytes. Of a longer one, only the passages that were shown are read.
 _UNCITED_A_NOTE = 1_500  # Characters of the best other passages, in case a note missed something.
 _LEAST_UNCITED = 6_000
 
@@ -47,8 +49,9 @@ async def write_from(
     needs_text: bool = False,
 ) -> ModelCall:
     """Have the model write from notes and all the passages that they cite, up to its window."""
-    shown = await context.sources.shown()
-    titles = {n: source.title for n, source in (await context.sources.all()).items()}
+    sources = await context.sources.texts(longest=LONGEST_SOURCE)
+    shown = await asyncio.to_thread(with_context, await context.sources.shown(), sources)
+    titles = {n: source.title for n, source in sources.items()}
     texts = [note.text or "" for note in reversed(notebook.notes)]  # A follow-up's own come first.
     cited = _cited([*texts, notebook.previous_report or ""], shown)
     others = fit(
@@ -64,7 +67,7 @@ async def write_from(
         return PromptHeader(system, goal_of(context, characters // 4) + task + notes + passages)
 
     longest_note = max(len(text) for text in [*texts, notebook.previous_report or ""])
-    whole = max(_LEAST_UNCITED, sum(len(p.text) for p in evidence), longest_note * len(texts))
+    whole = max(_LEAST_UNCITED, sum(len(p.in_context) for p in evidence), longest_note * len(texts))
     return await call_model(
         context, lambda room: Transcript(fitted(room, header, whole)), needs_text=needs_text
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from perdure.citations.draft import Claim, Draft
-from perdure.citations.evidence import Lookup, cited_passages
+from perdure.citations.evidence import Lookup, cited_passages, with_context
 from perdure.citations.findings import Finding, Verifier
 from perdure.citations.judge import Batch, Judgement, Question, batches
 from perdure.citations.prose import sources_of
@@ -35,7 +35,7 @@ class Check:
         goal: str = "",
     ) -> None:
         self._draft, self._sources = Draft(clean(markdown), sources), sources
-        self._evidence = [passage for passage in evidence if passage.source in sources]
+        self._evidence = with_context(evidence, sources)
         self._verifier = Verifier(self._draft, sources, goal)
         self._findings: dict[Claim, Finding | None] = {
             claim: self._verifier.own_statement(claim) or _NO_VERDICT

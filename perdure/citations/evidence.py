@@ -3,13 +3,16 @@
 import math
 import re
 from array import array
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, groupby
 
 import numpy as np
 
 from perdure.citations.prose import Cite
+from perdure.contracts import SourceText
+from perdure.documents.outline import Outline
 from perdure.documents.passages import Passage
 from perdure.documents.terms import terms
 from perdure.text import preview
@@ -38,16 +41,31 @@ def cited_passages(cites: Iterable[Cite], passages: Iterable[Passage]) -> list[P
     return list(dict.fromkeys(p for cite in cites for p in by_cite.get(cite, ())))
 
 
+def with_context(passages: Sequence[Passage], sources: Mapping[int, SourceText]) -> list[Passage]:
+    """Stored passages with their headings and table headers again, which are not stored."""
+    placed = {}
+    for source, group in _by_source(passages):
+        outline = Outline(sources[source].text)
+        for passage in group:
+            heading, header = outline.at(passage.start)
+            placed[passage] = replace(passage, heading=heading, header=header)
+    return [placed[passage] for passage in passages]
+
+
 def citable(passages: Iterable[Passage], titles: Mapping[int, str]) -> str:
     """What a writer or a judge reads: under each source's title, its passages with their labels."""
     blocks = []
-    ordered = sorted(passages, key=lambda passage: (passage.source, passage.start))
-    for source, group in groupby(ordered, key=lambda passage: passage.source):
+    for source, group in _by_source(passages):
         blocks.append(f"[{source}] {preview(titles[source], 150)}")
         for passage in group:
             page = f" (page {passage.page})" if passage.page else ""
-            blocks.append(f"{cite_of(passage)}{page} {passage.text}")
+            blocks.append(f"{cite_of(passage)}{page}\n{passage.in_context}")
     return "\n\n".join(blocks)
+
+
+def _by_source(passages: Iterable[Passage]) -> Iterator[tuple[int, Iterator[Passage]]]:
+    ordered = sorted(passages, key=lambda passage: (passage.source, passage.start))
+    return groupby(ordered, key=lambda passage: passage.source)
 
 
 class Lookup:
@@ -64,7 +82,7 @@ class Lookup:
         # No term spans a space, and most of what stands between spaces has been seen before.
         held = lru_cache(1 << 16)(lambda word: tuple(wanted.intersection(_keys(word, round_=True))))
         for at, passage in enumerate(passages):
-            for key in set(chain.from_iterable(map(held, passage.text.split()))):
+            for key in set(chain.from_iterable(map(held, passage.in_context.split()))):
                 self._holders[key].append(at)
 
     def best(self, query: str, sources: Collection[int] | None, most: int) -> list[Passage]:

@@ -97,15 +97,15 @@ class Batch(BaseModel):
 
     @property
     def characters(self) -> int:
-        return sum(len(passage.text) for passage in self.passages)
+        return sum(len(passage.in_context) for passage in self.passages)
 
     def prompt(self, characters: int) -> str:
         """The claims, and as many passages as fit in `characters`."""
         shown = []
         for passage in self.passages:
-            if len(passage.text) <= characters:
+            if len(passage.in_context) <= characters:
                 shown.append(passage)
-                characters -= len(passage.text)
+                characters -= len(passage.in_context)
         return f"# Passages\n{citable(shown, self.titles)}\n\n# Claims\n{self.claims}"
 
     def judgements(self, said: Message) -> list[Judgement]:
@@ -127,7 +127,7 @@ def batches(
     groups: list[list[Question]] = []
     for question in questions:
         grown = [*groups[-1], question] if groups else []
-        if 0 < len(grown) <= most and sum(len(p.text) for p in _passages(grown)) <= room:
+        if 0 < len(grown) <= most and sum(len(p.in_context) for p in _passages(grown)) <= room:
             groups[-1] = grown
         else:
             groups.append([question])

@@ -82,7 +82,9 @@ async def test_a_report_is_exported_with_the_passage_of_each_citation(client, mo
     with pytest.raises(Invalid, match="markdown, json, html"):
         await client.export(run.run_id, "pdf")
 
-    stored_earlier = citation.model_dump(include={"sentence", "source", "passage", "supported", "score"})
+    stored_earlier = citation.model_dump(
+        include={"sentence", "source", "passage", "supported", "score"}
+    )
     run.citations = [Citation(**stored_earlier)]
     for format in ("html", "markdown"):
         assert "perhaps on shared words alone" in export(run, format)

@@ -12,7 +12,7 @@ _FACTS = {
     "How many does the ferry carry": "The ferry carries 220 passengers and sails twice daily",
     "Where do the puffins nest": "About 9,000 puffins nest on the northern cliffs each summer",
 }
-_QUOTABLE = re.compile(rf"^\[(\d+)\] .*\n+({'|'.join(_FACTS.values())})", re.MULTILINE)
+_QUOTABLE = re.compile(rf"\[(\d+#\d+)\]\s+({'|'.join(_FACTS.values())})")
 
 
 def agent(number: int, invoices: int, bank: str) -> RunRequest:
