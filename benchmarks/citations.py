@@ -48,9 +48,10 @@ async def check(model: Model, name: str, checking: Check) -> tuple[Report, list[
     spent: Counter[str] = Counter()
     looks = []
     for _ in range(LOOKS):
-        answers = await asyncio.gather(*(judge(model, b, spent) for b in checking.batches(_ROOM)))
+        batches = await asyncio.to_thread(checking.batches, _ROOM)
+        answers = await asyncio.gather(*(judge(model, batch, spent) for batch in batches))
         looks.append([judgement for answer in answers for judgement in answer])
-        checking.hear(looks[-1])
+        await asyncio.to_thread(checking.hear, looks[-1])
     print(f"{name}: {spent['calls']} calls, {spent['tokens']:,} tokens")
     return checking.finish(), looks
 

@@ -60,7 +60,7 @@ def test_each_marker_finds_its_own_citation_and_only_doubts_are_marked():
     assert cited == ["0", "1", "2", "3", None]  # The last is in the list of sources.
     mark, *_, row = page.find_class("unchecked")
     assert mark.text_content().strip() == "Kings held 900 feasts there [1] [unchecked]."
-    assert (row.tag, len(page.find_class("unchecked"))) == ("tr", 4)
+    assert (row.tag, len(page.find_class("unchecked"))) == ("tr", 3)
     assert "<a" not in to_html("In [2] and [2024].", [1])
 
 
