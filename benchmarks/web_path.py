@@ -24,7 +24,7 @@ from perdure.testing.client import scripted_client
 from perdure.testing.model import Request, Scripted
 
 _QUESTIONS = _ARTICLES = 4
-_LABELLED = re.compile(r"^\[(\d+)\] [^\n]*\n(.*?)(?=^\[\d+\] |\Z)", re.MULTILINE | re.DOTALL)
+_LABELLED = re.compile(r"\[(\d+#\d+)\] (.*?)(?=\[\d+(?:#\d+)?\] |\Z)", re.DOTALL)
 _SENTENCE = re.compile(r"[^#\s][^\n]*?(?:[.!?](?=\s+[^a-z0-9]|$)|。)", re.MULTILINE)
 
 
@@ -32,7 +32,7 @@ _SENTENCE = re.compile(r"[^#\s][^\n]*?(?:[.!?](?=\s+[^a-z0-9]|$)|。)", re.MULTI
 class Researcher:
     """Searches for each question, notes two cited sentences, and reports those.
 
-    The report also has one sentence that no source bears out, so that verifying costs its call.
+    The report also has one sentence that no source bears out, so that verifying costs its calls.
     """
 
     questions: list[str]
