@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from perdure.activities.model.call import call_model
 from perdure.activities.prompts import fitted, render, section, system_prompt
@@ -27,6 +27,7 @@ class Section(BaseModel):
     notes: list[int] = Field([], description="The numbers of the notes that it draws on.")
 
 
+_SECTION_LIST = TypeAdapter(list[Section])
 _SECTIONS = {"type": "array", "items": Section.model_json_schema()}
 _OUTLINE = ToolSpec(
     "outline",
@@ -90,6 +91,6 @@ async def write_opening(context: TurnContext) -> NewTurn:
 def _sections_in(said: Message) -> list[Section]:
     for value in json_in(said.calls[0].arguments if said.calls else said.text):
         items = value.get("sections") if isinstance(value, dict) else value
-        with suppress(ValidationError, TypeError):
-            return [Section.model_validate(item) for item in items][:_MOST_SECTIONS]
+        with suppress(ValidationError):
+            return _SECTION_LIST.validate_python(items)[:_MOST_SECTIONS]
     return []

@@ -84,8 +84,7 @@ class Draft:
         return self._prose.plain(text)
 
     def cited(self, text: str) -> str:
-        """`plain`, with the citations after it."""
-        return f"{self.plain(text)} {''.join(map(str, dict.fromkeys(markers(text))))}".strip()
+        return self._prose.cited(text)
 
     def says(self, claim: Claim, texts: Sequence[str] | None = None) -> str:
         """A claim as plain text, or what it would be with these texts. A row names its columns."""

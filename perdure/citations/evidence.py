@@ -88,7 +88,9 @@ class Lookup:
     def best(self, query: str, sources: Collection[int] | None, most: int) -> list[Passage]:
         """The passages that share most with the query, each favoured for what the others lack."""
         allowed = np.isin(self._sources, list(sources)) if sources is not None else 1
-        holders = [(key, np.asarray(h)) for key in set(_keys(query)) if (h := self._holders[key])]
+        holders = [
+            (key, np.asarray(h)) for key in set(_keys(query)) if (h := self._holders.get(key))
+        ]
         weights = {key: math.log1p(len(self._passages) / len(h)) for key, h in holders}
         chosen: list[int] = []
         while holders and len(chosen) < most:

@@ -56,6 +56,9 @@ _DECIMAL_COMMA = re.compile(r"\d,\d\d?(?!\d)|\d\.\d{3}\.\d{3}|[а-я]{3}|\b(?:un
 _MONTH = rf"(?:{'|'.join(month[:3].title() for month in _MONTHS.split())}|Okt|Dez|Mai|Mär)[a-z]*\.?"
 _DATE_BEFORE = re.compile(rf"(?:\b{_MONTH} |FY ?'?|\b\d{{4}}[-–/](?:\d\d-)?|\d[月:])\Z")
 _DATE_AFTER = re.compile(rf"(?:st|nd|rd|th|\.)? {_MONTH}| ?(?:[月日월]|世纪|世紀|年代)|:\d\d")
+_NUMBERED = re.compile(  # As in "GPL 3.0", "under Apache 2.0" and "section 7.2".
+    r"(?:[A-Z]\w*[A-Z]\w*|[a-z,] [A-Z]\w+|(?i:version|section|clause|article|chapter|page)|§) \Z"
+)
 _NAME_BEFORE = re.compile(rf"(?:{LETTER}|[A-Z]-|_)\Z")
 _NAME_AFTER = re.compile(r"-?[A-Z](?![a-z])")
 _RANGE = re.compile(r" ?(?:[-–—→]|to|and|or|bis) ?")
@@ -121,14 +124,14 @@ class Figure:
     bare: bool = False
     """No word follows it, so a table's heading may say what it counts."""
     hedge: str | None = None
-    date: bool = False
-    """A year, a day, or part of a version: it may stand anywhere near a quotation."""
+    identifier: bool = False
+    """It names and does not measure, as a year or a version. It need only be near a quotation."""
     spelled: bool = False
     in_name: bool = False
 
     def under(self, declared: Declared) -> Self:
         """With the scale, currency and unit of its table, where it has none of its own."""
-        if self.date or self.units or not (self.bare or self.currencies or self.powers):
+        if self.identifier or self.units or not (self.bare or self.currencies or self.powers):
             return self
         return replace(
             self,
@@ -173,8 +176,9 @@ def stated(text: str) -> list[Figure]:
 
 def agrees(claim: Figure, source: Figure, declared: Declared) -> bool:
     """Whether a claim's figure is the source's, in value, sign, scale, currency and unit."""
-    if claim.date:
-        return any(n in (m, m % 100) for n in claim.numbers for m in source.numbers)
+    if claim.identifier:
+        short_years = [year % 100 for year in source.numbers if 1000 <= year < 2200]
+        return not {*claim.numbers}.isdisjoint([*source.numbers, *short_years])
     if not signs_agree(claim, source):
         return False
     read = source.under(declared)
@@ -225,7 +229,7 @@ def _figures(text: str) -> list[Figure]:
     found = [figure for match in _FIGURE.finditer(text) for figure in _read(match, point)]
     for at in reversed(range(len(found) - 1)):  # In "$3 to 5 million", each end lends to the other.
         low, high = found[at : at + 2]
-        if _RANGE.fullmatch(text, low.end, high.start) and not (low.date or high.date):
+        if _RANGE.fullmatch(text, low.end, high.start) and not (low.identifier or high.identifier):
             if not low.powers and not low.units:
                 powers = high.powers and high.powers | {0}
                 found[at] = replace(low, powers=powers, units=high.units)
@@ -241,7 +245,7 @@ def _read(match: re.Match[str], point: str | None) -> list[Figure]:
     numbers = _numbers(match, point)
     if not numbers:  # A date or a version, such as 6.10.1973.
         parts = re.findall(r"\d+", match["digits"])
-        return [Figure(written, start, end, (Decimal(part),), date=True) for part in parts]
+        return [Figure(written, start, end, (Decimal(part),), identifier=True) for part in parts]
 
     currency, letter = match["before"] or match["after"], match["letter"]
     powers = {SCALES[match["scale"]]} if match["scale"] else set()
@@ -250,8 +254,10 @@ def _read(match: re.Match[str], point: str | None) -> list[Figure]:
         powers = {SCALE_LETTERS[letter.lower()], *([] if currency or letter != "m" else [0])}
     plain = not (currency or powers) and (match["digits"] or "").isdecimal()
     is_year = plain and 1000 <= numbers[0] < 2200 and units <= {UNITS["years"]}
-    if is_year or (plain and (_DATE_BEFORE.search(before) or _DATE_AFTER.match(after))):
-        return [Figure(written, start, end, numbers, date=True)]
+    is_date = is_year or (plain and (_DATE_BEFORE.search(before) or _DATE_AFTER.match(after)))
+    is_version = re.fullmatch(r"\d\d?(\.\d\d?)?", match[0]) and _NUMBERED.search(before)
+    if is_date or is_version:
+        return [Figure(written, start, end, numbers, identifier=True)]
 
     line = text[max(0, start - 200) : end + 60]
     bare = not re.match(rf" ?{LETTER}", after)

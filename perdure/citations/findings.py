@@ -77,7 +77,7 @@ class Verifier:
                 Verdict.UNSUPPORTED,
                 reason=reason or "The sources were not found to say this.",
                 objection="You found no support. The passages now include a wider search.",
-                search=judgement.search,
+                search=preview(judgement.search, 500),
             )
         try:
             return replace(self._verify(claim, judgement), reason=reason)
@@ -154,14 +154,14 @@ class Verifier:
         inside: list[tuple[Figure, Declared]] = []
         nearby = [*asked]
         for n, found in quotations.items():
-            nearby += stated(self._sources[n].title)
+            nearby += stated(f"{self._sources[n].title}\n{self._sources[n].text[:_AFTER]}")
             for quotation in found:
                 figures, around, declared = _figures_of(self._sources[n].text, quotation, found)
                 inside += ((figure, declared) for figure in figures)
                 nearby += around
 
         def is_stated(figure: Figure) -> bool:
-            if figure.date or (figure.spelled and not (figure.units or figure.powers)):
+            if figure.identifier or (figure.spelled and not (figure.units or figure.powers)):
                 return any(agrees(figure, other, Declared()) for other in nearby)
             return any(agrees(figure, other, declared) for other, declared in inside)
 

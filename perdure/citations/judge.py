@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, groupby, zip_longest
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ValidationError, model_validator
 
@@ -17,6 +17,8 @@ from perdure.tools.output import json_in
 _MOST_CLAIMS = 25
 _MOST_CHARACTERS = 48_000
 _CHARACTERS_A_CLAIM = 1_600  # What a claim, its evidence and its verdict take of a small window.
+
+_Verdict = Literal["supported", "corrected", "contradicted", "not_found", "no_claim"]
 
 
 class _Lenient(BaseModel):
@@ -38,7 +40,7 @@ class Judgement(_Lenient):
     """The judge's word on one claim. `prompts/verify.md` explains the fields to it."""
 
     id: int
-    verdict: Literal["supported", "corrected", "contradicted", "not_found", "no_claim"]
+    verdict: _Verdict
     quotes: list[Quote] = []
     formulas: list[str] = []
     correction: str = ""
@@ -64,7 +66,7 @@ _JUDGEMENT = {
     "id": {"type": "integer"},
     "quotes": _list_of(_object(_strings("passage", "text"), "passage", "text")),
     "formulas": _list_of({"type": "string"}),
-    "verdict": {"type": "string", "enum": Judgement.model_fields["verdict"].annotation.__args__},  # type: ignore[union-attr]
+    "verdict": {"type": "string", "enum": get_args(_Verdict)},
     **_strings("correction", "reason", "search"),
     "wrong_sources": _list_of({"type": "integer"}),
 }

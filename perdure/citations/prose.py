@@ -82,7 +82,11 @@ class Prose:
 
     def plain(self, text: str) -> str:
         """What a reader sees, without citations or emphasis."""
-        bare = re.sub(r"\*+|~~|(?<!\w)_+|(?<!_)_+(?!\w)", "", MARKER.sub("", text))
+        return self.cited(MARKER.sub("", text))
+
+    def cited(self, text: str) -> str:
+        """`plain`, but with its citations."""
+        bare = re.sub(r"\*+|~~|(?<!\w)_+|(?<!_)_+(?!\w)", "", text.replace(LOST, ""))
         return " ".join(bare.translate(self._plain).split())
 
     def write(self, text: str) -> str:

@@ -51,6 +51,7 @@ TRUE = [
     ("COVID-19 cut travel, says the 10-K", "The pandemic cut travel"),
     ("Die Imker verloren 1.234,5 Tonnen", "Keepers lost 1,234.5 tonnes of honey"),
     ("1973年10月6日，500万人受到影响", "On October 6, 1973, 5 million people were hit"),
+    ("GPL 3.0 gives 30 days", "GNU GPL, Version 3. You have 30 days"),
     ("The limit is 32 TB", "| relation size | 32 TB |"),
     ("The drill draws 750 W", "| Tool | Power (W) |\n|-|-|\n| Drill | 750 |"),
     ("The run-off is 1,00,000 litres", "It is 100 000 litres in all"),
@@ -84,6 +85,7 @@ WRONG_FIGURE = [
     ("The tower is 41 feet high", "The tower is 41 metres high"),
     ("The tower is 220 metres high", "The tower, 41 metres high, has 220 steps"),
     ("The limit is 32 GB", "| relation size | 32 TB |"),
+    ("PostgreSQL 14 has it", "PostgreSQL 15 has it"),
     ("It holds 104 cells", "It holds 10⁴ cells"),
 ]
 WRONG_WORDS = [
