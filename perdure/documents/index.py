@@ -134,9 +134,7 @@ def bm25(matches: Matches, worths: Scores, damping: Scores) -> Scores:
     return np.bincount(matches.passage, worths[matches.term] * strength, len(damping)).astype(float)
 
 
-def passage_scores(
-    matches: Matches, worths: Scores, lengths: Scores, sizes: Sequence[int]
-) -> Scores:
+def passage_scores(matches: Matches, worths: Scores, lengths: Scores, sizes: Sequence[int]) -> Scores:
     """BM25, with a share of the better neighbour's score and of the best in the same source."""
     own = bm25(matches, worths, 1 - _B + _B * lengths / _TYPICAL_LENGTH)
     source = np.arange(len(sizes)).repeat(sizes)

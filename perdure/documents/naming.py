@@ -47,9 +47,7 @@ def named(query: str, documents: Sequence[tuple[str, str]], question: str | None
     query, question = _with_full_years(query), question and _with_full_years(question)
     strengths, names = _strengths(query[:_LONGEST_QUESTION], documents)
     if question and not names:
-        strengths, names = _strengths(
-            f"{query[:_LONGEST_QUESTION]} {question[:_LONGEST_QUESTION]}", documents
-        )
+        strengths, names = _strengths(f"{query[:_LONGEST_QUESTION]} {question[:_LONGEST_QUESTION]}", documents)
     return Named(strengths, _without(query, names), question and _without(question, names))
 
 
@@ -60,20 +58,16 @@ def _without(text: str, names: list[str]) -> str:
     return rest if words(rest) else text
 
 
-def _strengths(
-    question: str, documents: Sequence[tuple[str, str]]
-) -> tuple[list[float], list[str]]:
+def _strengths(question: str, documents: Sequence[tuple[str, str]]) -> tuple[list[float], list[str]]:
     labels = [_label(name, title) for name, title in documents]
     holders = Counter(word for label in labels for word in label.words)
-    found = _mentions(question, holders.keys())
+    found = _mentions(question, holders.keys()) 
     if not any(sureness > _IN_PASSING for sureness, _ in found.values()):
         found |= _short_forms(question, {label.spelling for label in labels})
     # A word of every name, such as "report", tells none apart.
     rarity = {word: log((len(labels) + 1) / holders[word]) / log(len(labels) + 1) for word in found}
     by_name = [
-        min(
-            1, sum(found[word][0] * min(1, 2 * rarity[word]) for word in label.words & found.keys())
-        )
+        min(1, sum(found[word][0] * min(1, 2 * rarity[word]) for word in label.words & found.keys()))
         for label in labels
     ]
     years = sorted(_YEAR.findall(question))
@@ -112,9 +106,7 @@ def _label(name: str, title: str) -> _Label:
 def _names(text: str) -> list[str]:
     """The words of a text that are neither years nor codes, though "3M" may open a name."""
     chunks = ["".join(words(chunk)) for chunk in _CHUNK.findall(text)]
-    parts = [
-        part for chunk in chunks[1:] for part in words(chunk) if part.isalpha() and len(part) > 1
-    ]
+    parts = [part for chunk in chunks[1:] for part in words(chunk) if part.isalpha() and len(part) > 1]
     if chunks and len(chunks[0]) <= 3 and not chunks[0].isdecimal():
         return [chunks[0], *parts]
     return [part for chunk in chunks[:1] for part in words(chunk) if part.isalpha()] + parts
@@ -134,17 +126,9 @@ def _mentions(question: str, known: Collection[str]) -> dict[str, tuple[float, s
             spelt = question[first.start() : last.end()]
             key = "".join(words(spelt))
             proper = not first[0].islower() and (at > 0 or len(chunks) < 6 or last is not first)
-            matches = (
-                {key: _EXACT if proper or last is not first else _IN_PASSING}
-                if key in known
-                else {}
-            )
+            matches = {key: _EXACT if proper or last is not first else _IN_PASSING} if key in known else {}
             if proper and not matches and len(key) >= 3 and key.isalpha():
-                matches = {
-                    word: _BEGINNING
-                    for word in known
-                    if word.startswith(key) and len(word) > len(key) + 2
-                }
+                matches = {word: _BEGINNING for word in known if word.startswith(key) and len(word) > len(key) + 2}
             for word, sureness in matches.items():
                 found[word] = max(found.get(word, (0, "")), (sureness, spelt))
     return found

@@ -65,10 +65,7 @@ class Shortlist(NamedTuple):
 
 
 def shortlist(
-    weights: Weights,
-    postings: Sequence[Postings],
-    layouts: Sequence[NDArray[np.void]],
-    named: Sequence[float],
+    weights: Weights, postings: Sequence[Postings], layouts: Sequence[NDArray[np.void]], named: Sequence[float]
 ) -> Shortlist:
     """Rank by spelling. The last three arguments each have an entry for each document."""
     sizes = [len(layout) for layout in layouts]
@@ -101,9 +98,7 @@ def shortlist(
 
     ranked = best_first(scores)[:_CANDIDATES]
     held = np.unique(matches.term[np.isin(unit[matches.passage], ranked[:1])])
-    compared = (
-        _COMPARED if worths[held].sum() > _LEAST_COVER * worths.sum() else _COMPARED_AT_A_LOSS
-    )
+    compared = _COMPARED if worths[held].sum() > _LEAST_COVER * worths.sum() else _COMPARED_AT_A_LOSS
     unmatched = np.flatnonzero(scores == 0)
     unmatched = unmatched[np.argsort(-favour[firsts][unmatched], kind="stable")]
     ends, starts = np.r_[firsts[1:], len(layout)], np.cumsum(sizes) - sizes
@@ -158,9 +153,7 @@ def passages_of(units: Sequence[Unit]) -> list[tuple[int, int]]:
     for unit in units:
         best = max(unit.passage_scores)
         lead = unit.passage_scores.index(best)
-        for at, (position, score) in enumerate(
-            zip(unit.positions, unit.passage_scores, strict=True)
-        ):
+        for at, (position, score) in enumerate(zip(unit.positions, unit.passage_scores, strict=True)):
             if at == lead or score:
                 share = 1 if at == lead else _FURTHER_PASSAGE * score / best
                 scored.append((unit.score * share, unit.document, position))
