@@ -46,6 +46,7 @@ def _with_notes(
         how_many=f"{effort.fewest_questions} to {effort.most_questions}",
         most=effort.most_questions,
         turns=effort.turns,
+        words=effort.note_words,
     )
 
     def header(characters: int) -> PromptHeader:
