@@ -15,6 +15,7 @@ async def agent_prompt(context: TurnContext) -> Compose:
     header = PromptHeader(
         system_prompt(context.run, "agent"),
         context.run.spec.goal
+        + section("The user's documents", context.run.documents)
         + section("Your work so far, condensed", context.summary.get("summary")),
         context.toolset.specs,
     )

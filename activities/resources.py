@@ -13,11 +13,13 @@ from perdure.activities.live_text import LiveText
 from perdure.activities.model import Model
 from perdure.activities.toolsets import Toolset, toolsets_of
 from perdure.contracts import WorkerProfile
+from perdure.documents.catalog import overview
 from perdure.documents.embeddings import Embeddings
 from perdure.messages.transcript import PastTurn
 from perdure.settings import Settings
 from perdure.spec import Spec
 from perdure.store.database import Database
+from perdure.store.documents import Documents
 from perdure.store.journal import Journal, sql
 from perdure.store.workers import Workers
 from perdure.tools.registry import Tool
@@ -34,6 +36,8 @@ class RunContext:
     spec: Spec
     today: date
     toolsets: Mapping[str, Toolset]
+    documents: str = ""
+    """Their names and warnings, for a prompt."""
 
 
 def _weight(turns: list[PastTurn]) -> int:
@@ -68,7 +72,9 @@ class Resources:
             row = await journal.query(sql.load_spec)
             spec = Spec.load(dict(row))
             toolsets = toolsets_of(spec, self.tools, self.settings.tool_timeout)
-            run = self.runs[execution] = RunContext(journal, spec, row["today"], toolsets)
+            documents = await Documents(self.database).get(spec.documents) if spec.documents else []
+            run = RunContext(journal, spec, row["today"], toolsets, overview(documents))
+            self.runs[execution] = run
         return run
 
 

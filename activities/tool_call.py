@@ -183,6 +183,7 @@ class _ToolCall:
             database=resources.database,
             sources=Sources(resources.database, run.journal.run, self.ref.number),
             question=self.step["question"],
+            embeddings=resources.embeddings,
         )
 
     async def _processed(self, tool: Tool, result: ToolResult, context: ToolContext) -> ToolResult:

@@ -13,8 +13,9 @@ router = APIRouter(prefix="/api/documents", tags=["Documents"])
 
 @router.post("", responses=documented(400, 413))
 async def upload_a_document(client: Perdure, file: UploadFile) -> Document:
-    """Markdown, text, HTML, PDF, DOCX or CSV, up to 50 MB. Name its `id` in a run's `documents`.
+    """A PDF, office file, e-mail, web page or text, up to 50 MB. Name its `id` in `documents`.
 
+    `warnings` names what could not be read.
     The same name and content again give the same id, and are not read twice.
     """
     return await client.documents.add(file.filename or "", await file.read())
@@ -32,5 +33,5 @@ async def list_documents(
 
 @router.delete("/{document_id}", status_code=204, responses=documented(404))
 async def delete_a_document(client: Perdure, document_id: str) -> None:
-    """A run that has read it keeps its own copy, as a source."""
+    """A run that has read it keeps its text, as a source."""
     await client.documents.delete(document_id)

@@ -3,7 +3,7 @@
     python -m benchmarks.digest XQUAD
 
 XQUAD holds, for each language, a folder of articles (`en/`) and `questions.en.jsonl`, whose lines
-have a `question` and its `answer`. All of a language's articles are searched for each question,
+have a `question`, its `answer` and its `document`. All of a language's articles are searched for each question,
 through the index in Postgres, as `search_documents` does.
 """
 
@@ -11,12 +11,12 @@ import argparse
 import asyncio
 import json
 import tempfile
-import time
 from pathlib import Path
 
-from perdure.activities.tools.search_documents import CHARS
+from perdure.activities.tools.documents import CHARS
 from perdure.contracts import Document, Source
-from perdure.documents.digest import digest
+from perdure.documents.digest import LEADERS, Digest, digest
+from perdure.documents.embeddings import Embeddings
 from perdure.local.stack import open_stack
 from perdure.settings import Settings
 from perdure.store.database import open_database
@@ -28,27 +28,37 @@ def scratch_settings(home: str) -> Settings:
     return Settings(home=Path(home), database_url=None, temporal_address=None)
 
 
-async def digest_for(question: str, documents: Documents, added: list[Document]) -> str:
+async def digest_for(
+    question: str, documents: Documents, added: list[Document], embeddings: Embeddings
+) -> Digest:
+    """As research makes it with no model. A passage's `source` is its place in `added`."""
     passages = await documents.search([document.id for document in added], question, CHARS)
     sources = {
-        n: Source(n=n, title=added[n].name, url=added[n].name, retrieved_at=added[n].created_at)
-        for n in {passage.source for passage in passages}
+        n: Source(n=n, title=d.name, url=d.name, retrieved_at=d.created_at, warnings=d.warnings)
+        for n, d in enumerate(added)
+        if any(passage.source == n for passage in passages)
     }
-    return digest(question, passages, sources, "no model is configured").text
+    closeness = await embeddings.closeness(question, [p.in_context for p in passages[:LEADERS]])
+    return digest(question, passages, sources, "no model is configured", closeness)
 
 
-async def measure(documents: Documents, folder: Path, cases: list[dict[str, str]]) -> None:
+async def measure(
+    documents: Documents, embeddings: Embeddings, folder: Path, cases: list[dict[str, str]]
+) -> None:
     added = await documents.add_paths([folder])
-    held = longest = 0
-    started = time.perf_counter()
+    held = doubted = noticed = 0
     for case in cases:
-        text = await digest_for(case["question"], documents, added)
+        text = (await digest_for(case["question"], documents, added, embeddings)).text
         held += case["answer"] in text
-        longest = max(longest, len(text))
-    each = (time.perf_counter() - started) / len(cases)
+        doubted += "Nothing matches" in text
+    for case in (sample := cases[::5]):
+        others = [document for document in added if document.name != Path(case["document"]).name]
+        text = (await digest_for(case["question"], documents, others, embeddings)).text
+        noticed += "These passages best match" not in text
     print(
         f"{folder.name}: {held} of {len(cases)} answers ({held / len(cases):.1%}) from "
-        f"{len(added)} articles, longest digest {longest:,} characters, {each * 1000:.0f} ms each"
+        f"{len(added)} articles. It says that nothing matches well for {doubted / len(cases):.0%}, "
+        f"and for {noticed / len(sample):.0%} of {len(sample)} whose article is taken away."
     )
 
 
@@ -58,8 +68,10 @@ async def main(cases: dict[Path, list[dict[str, str]]]) -> None:
             open_stack(scratch_settings(home), temporal=False) as stack,
             open_database(stack.database_url) as database,
         ):
+            embeddings = Embeddings(scratch_settings(home), patience=600)
+            documents = Documents(database, embeddings=embeddings)
             for folder, questions in cases.items():
-                await measure(Documents(database), folder, questions)
+                await measure(documents, embeddings, folder, questions)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.digest import digest_for, scratch_settings
+from perdure.documents.embeddings import Embeddings
 from perdure.local.stack import open_stack
 from perdure.store.database import open_database
 from perdure.store.documents import Documents
@@ -57,12 +58,15 @@ class Watch:
             await asyncio.sleep(0.01)
             self.stall = max(self.stall, time.perf_counter() - before)
 
+    def cpu(self) -> float:
+        return sum(sum(process.cpu_times()[:4]) for process in self._processes())
+
+    def _processes(self) -> set[psutil.Process]:
+        return {each for root in self._roots for each in (root, *root.children(recursive=True))}
+
     def _in_use(self) -> int:
-        processes = {
-            each for root in self._roots for each in (root, *root.children(recursive=True))
-        }
         try:
-            return sum(process.memory_full_info().pss for process in processes)
+            return sum(process.memory_full_info().pss for process in self._processes())
         except psutil.NoSuchProcess:
             return 0
 
@@ -72,13 +76,15 @@ async def measure(folder: Path, home: str) -> None:
         open_stack(scratch_settings(home), temporal=False) as stack,
         open_database(stack.database_url) as database,
     ):
-        documents, watch = Documents(database), Watch(stack.pids()["postgres"])
+        embeddings = Embeddings(scratch_settings(home))
+        documents = Documents(database, embeddings=embeddings)
+        watch = Watch(stack.pids()["postgres"])
         tasks = [asyncio.create_task(watch.watch_memory()), asyncio.create_task(watch.watch_loop())]
         for label in ("first", "next"):
             started = time.perf_counter()
             added = await documents.add_paths([folder])
             stored = time.perf_counter()
-            found = NEEDLE in await digest_for(QUESTION, documents, added)
+            found = NEEDLE in (await digest_for(QUESTION, documents, added, embeddings)).text
             ended = time.perf_counter()
             print(
                 f"{len(added):,} files, {label} digest: {ended - started:.1f} s "
@@ -89,7 +95,8 @@ async def measure(folder: Path, home: str) -> None:
         size = await database.pool.fetchval("SELECT pg_database_size(current_database())")
         print(
             f"  peak memory {watch.memory / 1e6:,.0f} MB, database {size / 1e6:,.0f} MB, "
-            f"longest stall of the event loop {watch.stall:.2f} s"
+            f"longest stall of the event loop {watch.stall:.2f} s, "
+            f"{watch.cpu():.0f} CPU s"
         )
 
 

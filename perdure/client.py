@@ -288,7 +288,7 @@ class Client:
     def documents(self) -> "Documents":
         from perdure.store.documents import Documents
 
-        return Documents(self.database)
+        return Documents(self.database, self.settings)
 
     async def profile(self) -> WorkerProfile | None:
         """The model and the tools of a live worker, or None if there is none."""

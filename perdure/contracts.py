@@ -298,6 +298,8 @@ class Source(Output):
     url: str
     """Of a document, its name."""
     retrieved_at: datetime
+    warnings: list[str] = []
+    """What could not be read, and where."""
 
 
 class SourceText(Source):
@@ -354,6 +356,8 @@ class Run(RunEnding):
 
     steps: list[Step]
     request: RunRequest
+    warnings: list[str] = []
+    """What could not be read in its documents, each after the file's name."""
     unread_messages: list[str]
     last_event_id: int
     """Stream from here to get exactly what this document does not hold yet."""
@@ -416,6 +420,10 @@ class Document(Output):
     name: str
     size: int
     """In bytes, as uploaded."""
+    pages: int | None = None
+    """Of a PDF or a slide deck with more than one."""
+    warnings: list[str] = []
+    """What could not be read, and where."""
     created_at: datetime
 
 

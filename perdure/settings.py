@@ -84,7 +84,9 @@ class Settings(BaseSettings):
     fetch_allow: Annotated[list[str], NoDecode] = []
     """Private `host[:port]`s that `read_page` may open, comma-separated."""
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
-    """The fastembed model that recalls research by meaning. `none` recalls by keyword alone."""
+    """The fastembed model for search and recall by meaning. With `none`, only keywords count."""
+    ocr_languages: str = "eng"
+    """Tesseract's languages for scanned PDF pages, as in `eng+deu`. `none` leaves scans unread."""
 
     webhook_url: SecretStr | None = None
     """Told when a run needs approval or ends."""

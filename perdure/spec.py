@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from perdure.contracts import WEB_TOOLS, Kind, RunRequest, ToolInfo, WorkerProfile
 
-RESEARCH_TOOLS = ("search_documents", "web_search", "read_page", "code_execution")
+DOCUMENT_TOOLS = ("search_documents", "list_documents", "read_document")
+RESEARCH_TOOLS = (*DOCUMENT_TOOLS, "web_search", "read_page", "code_execution")
 
 
 class ToolDefinition(BaseModel):
@@ -63,7 +64,7 @@ def tools_on_offer(request: RunRequest, available: list[str]) -> list[str]:
     if names is None:
         names = list(available if request.kind is Kind.AGENT else RESEARCH_TOOLS)
         if not request.documents:
-            names.remove("search_documents")
+            names = [name for name in names if name not in DOCUMENT_TOOLS]
     if request.kind is Kind.AGENT:
         names = [*names, "task_complete"]
     return [

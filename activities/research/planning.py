@@ -37,7 +37,10 @@ def _with_notes(
     )
 
     def header(characters: int) -> PromptHeader:
-        user = goal_of(context, characters) + notes_of(notebook, characters)
+        user = goal_of(context, characters)
+        if not turn.question:  # Each branch would pay for it, and can call list_documents.
+            user += section("The user's documents", context.run.documents[:characters])
+        user += notes_of(notebook, characters)
         user += section("Your sub-question", turn.question)
         return PromptHeader(system, user, context.toolset.specs, must_call)
 

@@ -6,7 +6,7 @@ from perdure.activities.research.planning import goal_of, notes_of, topic_of
 from perdure.activities.turn_context import TurnContext, turn_activity
 from perdure.citations.prose import literal
 from perdure.contracts import Citation, StepStatus
-from perdure.documents.digest import digest
+from perdure.documents.digest import LEADERS, digest
 from perdure.documents.passages import labelled
 from perdure.documents.ranking import fit
 from perdure.messages.transcript import PromptHeader, Transcript
@@ -51,7 +51,9 @@ async def quote_evidence(context: TurnContext) -> NewTurn:
         notebook = await read_notebook(context.resources.database, context.turn.run)
         return _no_evidence(context, notebook)
     sources = await context.sources.all()
-    quoted = digest(topic_of(context), passages, sources, context.turn.why or "")
+    topic, leaders = topic_of(context), [passage.in_context for passage in passages[:LEADERS]]
+    closeness = await context.resources.embeddings.closeness(topic, leaders)
+    quoted = digest(topic, passages, sources, context.turn.why or "", closeness)
     citations = [
         Citation(
             sentence=p.text, source=p.source, passage=p.text, supported=True, score=1, page=p.page

@@ -55,7 +55,7 @@ async def add(
 
 @command(app, "perdure documents delete 3f9a0c1e7b2d4a6f8e5c9b01")
 async def delete(ids: Annotated[list[str], argument("ID", "The documents' ids.")]) -> None:
-    """Remove documents. A run keeps its copy of what it read."""
+    """Remove documents. A run keeps the text of those that it read."""
     async with connect(read_only=True) as client:
         for document_id in ids:
             await client.documents.delete(document_id)
@@ -86,6 +86,9 @@ async def upload(client: "Client", paths: list[str]) -> list["Document"]:
             _report(problems[:-1])  # The error names the last.
             raise
     _report(problems)
+    for document in documents:
+        for warning in document.warnings:
+            say(f"{document.name}: {warning}", style="yellow")
     say(f"Read {len(documents):,} document{'s' * (len(documents) != 1)}.", style="dim")
     return documents
 

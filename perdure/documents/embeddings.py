@@ -28,6 +28,7 @@ _RETRY_AFTER = 3_600  # Seconds until a model that failed to load is worth anoth
 _OPENING = 2_000  # Characters. The model reads no further.
 _REMEMBERED = 20_000  # Texts whose embeddings are kept, in about 50 MB.
 _ENGLISH_VOCABULARY = 60_000  # Multilingual models know twice as many tokens, or more.
+_LONG_WORD = re.compile(r"\b[A-Za-z]{8,20}\b")
 _ENGLISH_WORD = re.compile(r"(?i)\b(?:the|of|and|what|how|why|who|is|are|does|to|for|with|vs)\b")
 
 # The mean of these is what all goals have in common. Taking it away puts unrelated goals near 0
@@ -73,10 +74,14 @@ class Embeddings:
 
         None if there is no model, or if it does not know the query's language.
         """
-        if (embedding := await self.embed(query)) is None:
+        if not await self.understands(query):
             return None
         assert self._model is not None
-        return await asyncio.to_thread(self._model.result().closeness, embedding, texts)
+        return await asyncio.to_thread(self._model.result().closeness, query[:_OPENING], texts)
+
+    async def understands(self, text: str) -> bool:
+        """Whether there is a model, and it knows the text's language."""
+        return await self.embed(text) is not None
 
     def _loading(self) -> "Future[_Model]":
         now, model = time.monotonic(), self._model
@@ -129,7 +134,8 @@ class _Model:
         self._model = _fastembed()(name, cache_dir=str(folder), threads=1)
         self._common = sum(self._model.embed(_UNRELATED)) / len(_UNRELATED)
         inner: Any = self._model.model
-        self._english_only = inner.tokenizer.id_to_token(_ENGLISH_VOCABULARY) is None
+        self._tokenizer = inner.tokenizer
+        self._english_only = self._tokenizer.id_to_token(_ENGLISH_VOCABULARY) is None
         self._direction = lru_cache(_REMEMBERED)(self._embed_one)
 
     def embed(self, text: str) -> Embedding | None:
@@ -138,9 +144,16 @@ class _Model:
         [vector] = self._model.embed([text])
         return Embedding(self._name, (vector - self._common).tolist())
 
-    def closeness(self, query: Embedding, texts: Sequence[str]) -> list[float]:
-        wanted = _unit(np.array(query.vector))
+    def closeness(self, query: str, texts: Sequence[str]) -> list[float]:
+        wanted = self._direction(_LONG_WORD.sub(self._parted, query))
         return [float(wanted @ self._direction(text[:_OPENING])) for text in texts]
+
+    def _parted(self, word: re.Match[str]) -> str:
+        """An unknown word as the two known ones in it. In other pieces, "headcount" is "account"."""
+        whole, knows = word[0].lower(), self._tokenizer.token_to_id
+        halves = ((whole[:at], whole[at:]) for at in range(4, len(whole) - 3))
+        known = (" ".join(pair) for pair in halves if None not in map(knows, pair))
+        return word[0] if knows(whole) is not None else next(known, word[0])
 
     def _embed_one(self, text: str) -> NDArray[Any]:
         # One at a time: in a batch, a quantized model's result depends on the other texts.

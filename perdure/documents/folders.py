@@ -107,4 +107,4 @@ def _walk(root: Path, seen: set[Path], on_problem: Callable[[str], None]) -> Ite
             elif Path(entry.name).suffix.lower() in SUFFIXES:
                 yield File(name, path)
             else:
-                on_problem(f"Left out {name}: the formats are {', '.join(sorted(SUFFIXES))}.")
+                on_problem(f"Left out {name}: it is in none of the known formats.")

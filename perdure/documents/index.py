@@ -67,9 +67,13 @@ def _count(texts: Sequence[str], first: int, salt: int) -> Postings:
     return postings
 
 
+def key_of(term: str) -> int:
+    return crc32(term.encode())
+
+
 @lru_cache(maxsize=1 << 17)
 def _hashes(word: str) -> bytes:
-    return array("I", [crc32(term.encode()) for term in search_terms(word)]).tobytes()
+    return array("I", [key_of(term) for term in search_terms(word)]).tobytes()
 
 
 def weigh(query: str, question: str | None = None) -> Weights:
@@ -80,7 +84,7 @@ def weigh(query: str, question: str | None = None) -> Weights:
             text = f"{text[:_QUERY_ENDS]} {text[-_QUERY_ENDS:]}"
         for word in words(text):
             for term, weight in search_terms(word).items():
-                key = crc32(term.encode())
+                key = key_of(term)
                 weights[key] = max(weights.get(key, 0), weight * share)
     return weights
 
@@ -134,7 +138,9 @@ def bm25(matches: Matches, worths: Scores, damping: Scores) -> Scores:
     return np.bincount(matches.passage, worths[matches.term] * strength, len(damping)).astype(float)
 
 
-def passage_scores(matches: Matches, worths: Scores, lengths: Scores, sizes: Sequence[int]) -> Scores:
+def passage_scores(
+    matches: Matches, worths: Scores, lengths: Scores, sizes: Sequence[int]
+) -> Scores:
     """BM25, with a share of the better neighbour's score and of the best in the same source."""
     own = bm25(matches, worths, 1 - _B + _B * lengths / _TYPICAL_LENGTH)
     source = np.arange(len(sizes)).repeat(sizes)

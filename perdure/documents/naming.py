@@ -15,6 +15,7 @@ _EXTENSION = re.compile(r"\.\w{1,8}$")
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _SHORT_YEAR = re.compile(r"(?:(?<=\b[A-Z]{2})|(?<=\b[A-Z]{2}[ '’])|(?<= ['’]))(\d\d)\b")
 _CODE = re.compile(r"[a-z]\d{1,2}(?!\d)|(?<!\d)\d{1,3}[a-z](?![a-z\d])")  # Q2, v3, 8k.
+_PROPER = re.compile(r"(?<=[^.?!:] )\d?[A-Z][^\W\d]*|(?<!\d)(?:19|20)\d\d(?!\d)")
 _LONGEST_QUESTION = 2_000
 
 # How sure each kind of match is. A word in lower case may be there by chance.
@@ -26,9 +27,10 @@ _OF_YEAR, _OF_NEARBY_YEAR, _OF_NEWEST, _OF_CODE = 0.5, 0.2, 0.15, 0.2
 class Named(NamedTuple):
     strengths: list[float]
     """For each document, from 0 to 1. The documents that are named best have the most."""
-    query: str
-    """Without the names, which would match on every page of their documents."""
-    question: str | None
+    subject: str
+    """The query without the names, which say where to look and not what for."""
+    unplaced: str
+    """If no file's name fits, the query's proper nouns and years, which a cover page may have."""
 
 
 class _Label(NamedTuple):
@@ -44,11 +46,13 @@ def named(query: str, documents: Sequence[tuple[str, str]], question: str | None
 
     The question that the query serves is heeded only if the query itself names none.
     """
-    query, question = _with_full_years(query), question and _with_full_years(question)
     strengths, names = _strengths(query[:_LONGEST_QUESTION], documents)
     if question and not names:
-        strengths, names = _strengths(f"{query[:_LONGEST_QUESTION]} {question[:_LONGEST_QUESTION]}", documents)
-    return Named(strengths, _without(query, names), question and _without(question, names))
+        strengths, names = _strengths(
+            f"{query[:_LONGEST_QUESTION]} {question[:_LONGEST_QUESTION]}", documents
+        )
+    proper = "" if names else " ".join(_PROPER.findall(query[:_LONGEST_QUESTION]))
+    return Named(strengths, _without(query, names), proper)
 
 
 def _without(text: str, names: list[str]) -> str:
@@ -58,16 +62,20 @@ def _without(text: str, names: list[str]) -> str:
     return rest if words(rest) else text
 
 
-def _strengths(question: str, documents: Sequence[tuple[str, str]]) -> tuple[list[float], list[str]]:
+def _strengths(
+    question: str, documents: Sequence[tuple[str, str]]
+) -> tuple[list[float], list[str]]:
     labels = [_label(name, title) for name, title in documents]
     holders = Counter(word for label in labels for word in label.words)
-    found = _mentions(question, holders.keys()) 
+    found = _mentions(question, holders.keys())
     if not any(sureness > _IN_PASSING for sureness, _ in found.values()):
         found |= _short_forms(question, {label.spelling for label in labels})
     # A word of every name, such as "report", tells none apart.
     rarity = {word: log((len(labels) + 1) / holders[word]) / log(len(labels) + 1) for word in found}
     by_name = [
-        min(1, sum(found[word][0] * min(1, 2 * rarity[word]) for word in label.words & found.keys()))
+        min(
+            1, sum(found[word][0] * min(1, 2 * rarity[word]) for word in label.words & found.keys())
+        )
         for label in labels
     ]
     years = sorted(_YEAR.findall(question))
@@ -85,7 +93,7 @@ def _strengths(question: str, documents: Sequence[tuple[str, str]]) -> tuple[lis
     return [max(0, strength / scale) for strength in strengths], names
 
 
-def _with_full_years(question: str) -> str:
+def with_full_years(question: str) -> str:
     """Write "FY22" as "FY2022" and "'98" as "'1998"."""
     return _SHORT_YEAR.sub(lambda year: ("19" if year[1] > "60" else "20") + year[1], question)
 
@@ -106,7 +114,9 @@ def _label(name: str, title: str) -> _Label:
 def _names(text: str) -> list[str]:
     """The words of a text that are neither years nor codes, though "3M" may open a name."""
     chunks = ["".join(words(chunk)) for chunk in _CHUNK.findall(text)]
-    parts = [part for chunk in chunks[1:] for part in words(chunk) if part.isalpha() and len(part) > 1]
+    parts = [
+        part for chunk in chunks[1:] for part in words(chunk) if part.isalpha() and len(part) > 1
+    ]
     if chunks and len(chunks[0]) <= 3 and not chunks[0].isdecimal():
         return [chunks[0], *parts]
     return [part for chunk in chunks[:1] for part in words(chunk) if part.isalpha()] + parts
@@ -126,9 +136,17 @@ def _mentions(question: str, known: Collection[str]) -> dict[str, tuple[float, s
             spelt = question[first.start() : last.end()]
             key = "".join(words(spelt))
             proper = not first[0].islower() and (at > 0 or len(chunks) < 6 or last is not first)
-            matches = {key: _EXACT if proper or last is not first else _IN_PASSING} if key in known else {}
+            matches = (
+                {key: _EXACT if proper or last is not first else _IN_PASSING}
+                if key in known
+                else {}
+            )
             if proper and not matches and len(key) >= 3 and key.isalpha():
-                matches = {word: _BEGINNING for word in known if word.startswith(key) and len(word) > len(key) + 2}
+                matches = {
+                    word: _BEGINNING
+                    for word in known
+                    if word.startswith(key) and len(word) > len(key) + 2
+                }
             for word, sureness in matches.items():
                 found[word] = max(found.get(word, (0, "")), (sureness, spelt))
     return found

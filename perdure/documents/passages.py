@@ -3,9 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from perdure.documents.outline import HEADING, Outline
 from perdure.text import preview
+
+if TYPE_CHECKING:
+    from perdure.contracts import Source
 
 SHORTEST = 160
 LONGEST = 600
@@ -40,11 +44,14 @@ class Passage:
     """The first lines of the Markdown table in which it begins, if those are not its own."""
 
     @property
+    def with_header(self) -> str:
+        """Its text, as a whole table if it begins inside one."""
+        return f"{self.header}\n{self.text}" if self.header else self.text
+
+    @property
     def in_context(self) -> str:
         """Its text below its heading and its table's header."""
-        return "\n".join(
-            filter(None, [self.heading and f"# {self.heading}", self.header, self.text])
-        )
+        return f"# {self.heading}\n{self.with_header}" if self.heading else self.with_header
 
 
 def split(text: str, source: int) -> list[Passage]:
@@ -96,15 +103,29 @@ def labelled(passages: Iterable[Passage], titles: Mapping[int, str]) -> str:
     blocks = []
     for source, group in by_source.items():
         lines = [f"[{source}] {preview(titles[source], 150)}"]
-        heading = ""
-        for passage in sorted(group, key=lambda passage: passage.start):
-            place = [f"page {passage.page}"] if passage.page else []
-            if passage.heading not in ("", heading, titles[source]):
-                place.append(f"under “{passage.heading}”")
-            heading = passage.heading
-            label = f"({', '.join(place)}) " if place else ""
-            body = "\n".join(filter(None, [passage.header, passage.text]))
-            # A table's first row must begin its line.
-            lines.append(f"{label.rstrip()}\n{body}" if label and body[0] == "|" else label + body)
+        group.sort(key=lambda passage: passage.start)
+        for before, passage in zip([None, *group], group, strict=False):
+            lines.append(_in_place(passage, before, titles[source]))
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)
+
+
+def _in_place(passage: Passage, before: Passage | None, title: str) -> str:
+    """A passage after its page, heading and table header, unless it goes on from the one before."""
+    if before and before.page == passage.page:
+        gap = passage.start - before.start - len(before.text)
+        if 0 <= gap <= 2:
+            return "\n" * (gap == 2 and "|" in before.text[-1] + passage.text[0]) + passage.text
+    place = [f"page {passage.page}"] if passage.page else []
+    if passage.heading and not title.endswith(passage.heading):
+        place.append(f"under “{passage.heading}”")
+    body = passage.with_header
+    if not place:
+        return f"\n{body}" if before and body.startswith("|") else body
+    return f"({', '.join(place)})" + ("\n" if body.startswith(("|", "#")) else " ") + body
+
+
+def with_warnings(evidence: str, sources: Iterable["Source"]) -> str:
+    """Passages as `labelled` gives them, and then what could not be read in their sources."""
+    notes = [f"[Of source {s.n}: {' '.join(s.warnings)}]" for s in sources if s.warnings]
+    return "\n\n".join([evidence, *notes])

@@ -1,4 +1,4 @@
-"""Ranking the passages of stored documents: first by spelling, then the leaders by meaning.
+"""Ranking the passages of stored documents: by spelling. `meaning.py` builds on it.
 
 The unit that is ranked is a page, or a passage where a document has no pages. A heading, a table
 and its caption say together what a page is about, and no one passage of it does.
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perdure.documents.index import (
+    Matches,
     Postings,
     Scores,
     Weights,
@@ -19,25 +20,25 @@ from perdure.documents.index import (
     bm25,
     grouped,
     in_headings,
+    key_of,
     match,
     passage_scores,
+    weigh,
     worth,
 )
+from perdure.documents.naming import Named
 from perdure.documents.passages import Passage
+from perdure.documents.topics import Profile
 
-# Embedding takes about 10 ms a unit, so only this many are compared by meaning...
-_COMPARED = 40
-# ...unless spelling finds so little that the answer is probably in other words.
-_COMPARED_AT_A_LOSS = 250
-_LEAST_COVER = 0.35  # Of the query's worth, in the best unit.
 _CANDIDATES = 2_000  # Far more than fit, since a folder may hold hundreds of copies of a passage.
+_SHORT_QUERY = 4  # Words. A longer query has others to go on, when the documents lack one.
 
 _NAMED = 3.0  # A document that the question names counts this many times more.
+_COVER = 0.9  # How surely its cover page names a document, where its name would be 1.
 _HEADINGS = 0.5
 # A table says each thing once, where prose repeats it, so counting words undervalues it.
-_TABLES = 1.0
+_TABLES, _SHORT_PAGE = 1.0, 200
 _BEST_PASSAGE = 0.5
-_MEANING = 2.0
 _PAGE_B = 0.9
 _FURTHER_PASSAGE = 0.7  # Of its page's score, at most.
 
@@ -56,60 +57,99 @@ class Unit(NamedTuple):
     named: float
     passage_scores: list[float]
 
-
-class Shortlist(NamedTuple):
-    units: list[Unit]
-    """Best first."""
-    compared: int
-    """How many of them are worth comparing by meaning."""
+    @property
+    def lead(self) -> int:
+        """Which of its passages matches best."""
+        return self.passage_scores.index(max(self.passage_scores))
 
 
-def shortlist(
-    weights: Weights, postings: Sequence[Postings], layouts: Sequence[NDArray[np.void]], named: Sequence[float]
-) -> Shortlist:
-    """Rank by spelling. The last three arguments each have an entry for each document."""
-    sizes = [len(layout) for layout in layouts]
-    layout, document = np.concatenate(layouts), np.arange(len(sizes)).repeat(sizes)
-    page, lengths = layout["page"], layout["length"].astype(float)
-    opens = np.r_[True, (page[1:] != page[:-1]) | (document[1:] != document[:-1])] | (page == 0)
-    unit, firsts = np.cumsum(opens) - 1, np.flatnonzero(opens)
-    # Only the documents that are named best get the whole of the favour.
-    favour = np.array(named, float)[document] ** 3
+class Corpus:
+    """The documents of one search, with their passages and units numbered through them all."""
 
-    matches = match(weights, postings, sizes)
-    worths = worth(matches, np.ones(len(layout)))
-    by_passage = passage_scores(matches, worths, lengths, sizes)
-    scores = _scaled(np.maximum.reduceat(by_passage, firsts))
-    if (paged := page[firsts] > 0).any():
-        headings = match(in_headings(weights), postings, sizes)
-        size = np.bincount(unit, lengths)
-        damping = 1 - _PAGE_B + _PAGE_B * size / size[paged].mean()
+    def __init__(
+        self, postings: Sequence[Postings], layouts: Sequence[NDArray[np.void]], names: Named
+    ) -> None:
+        self._postings, self._sizes = postings, [len(layout) for layout in layouts]
+        layout = np.concatenate(layouts)
+        page, self._lengths = layout["page"], layout["length"].astype(float)
+        owner = np.arange(len(layouts)).repeat(self._sizes)
+        opens = np.r_[True, (page[1:] != page[:-1]) | (owner[1:] != owner[:-1])] | (page == 0)
+        self._unit = np.cumsum(opens) - 1  # Of each passage. The rest are of each unit.
+        self._first = np.flatnonzero(opens)
+        self._document, self._page = owner[self._first], page[self._first]
+        self._length = np.bincount(self._unit, self._lengths).astype(float)
+        self._in_tables = np.bincount(self._unit, self._lengths * layout["in_table"])
+        self._favour = self._favoured(names)
+
+    def shortlist(self, weights: Weights, least: int) -> list[Unit]:
+        """The units that match by spelling, best first, and others if there are under `least`."""
+        favour = self._favour
+        matches = self._match(weights)
+        worths = worth(matches, np.ones(len(self._unit)))
+        by_passage = passage_scores(matches, worths, self._lengths, self._sizes)
+        scores = _scaled(np.maximum.reduceat(by_passage, self._first))
+        if (paged := self._page > 0).any():
+            by_page = self._page_scores(matches, self._match(in_headings(weights)), scores, favour)
+            # On the passages' scale, so that neither kind of document buries the other.
+            scores = np.where(paged, _scaled(by_page * paged) * scores[paged].max(), scores)
+        scores = _scaled(scores * (1 + _NAMED * favour))
+
+        ranked = best_first(scores)[:_CANDIDATES]
+        unmatched = np.flatnonzero(scores == 0)
+        unmatched = unmatched[np.argsort(-favour[unmatched], kind="stable")]
+        ends, starts = np.r_[self._first[1:], len(self._unit)], np.cumsum([0, *self._sizes])
+        units = []
+        for at in [*ranked, *unmatched[: max(0, least - len(ranked))]]:
+            document, first, end = int(self._document[at]), self._first[at], ends[at]
+            positions = range(first - starts[document], end - starts[document])
+            units.append(
+                Unit(document, positions, scores[at], favour[at], by_passage[first:end].tolist())
+            )
+        return units
+
+    def _match(self, weights: Weights) -> Matches:
+        return match(weights, self._postings, self._sizes)
+
+    def lacks(self, subject: str) -> list[str]:
+        """The words of a short query that the documents which it is about never use."""
+        topic = {term: word for term, word in Profile.of(subject).topic.items() if word.isalpha()}
+        asked = (self._favour >= self._favour.max() / 2)[self._unit]
+        return [
+            word
+            for term, word in (topic.items() if len(topic) <= _SHORT_QUERY else ())
+            if not asked[self._match({key_of(term): 1}).passage].any()
+        ]
+
+    def _favoured(self, names: Named) -> Scores:
+        """From 0 to 1, how far the question asks for each unit's document."""
+        strengths = np.array(names.strengths, float)
+        covers = self._page == 1
+        if covers.sum() > 1 and (weights := weigh(names.unplaced)):
+            matches = grouped(self._match(weights), self._unit)
+            worths = worth(matches, covers.astype(float))
+            found = bm25(matches, worths, np.ones(len(covers)))[covers]
+            # Measured against a word that only one cover has, so that a common one favours none.
+            found /= max(found.max(), np.log(covers.sum()) / 2)
+            strengths[self._document[covers]] += _COVER * found
+        # Only the documents that are named best get the whole of the favour.
+        favour: Scores = (strengths / max(1, strengths.max()))[self._document] ** 3
+        return favour
+
+    def _page_scores(
+        self, matches: Matches, in_heading: Matches, best_passage: Scores, favour: Scores
+    ) -> Scores:
         # A word is rare or common among the pages that the question is about.
-        counted = 0.02 + favour[firsts] if favour.any() else np.ones(len(firsts))
-        body, heads = grouped(matches, unit), grouped(headings, unit)
-        by_page = (
-            _scaled(bm25(body, worth(body, counted), damping), counted)
-            + _HEADINGS * _scaled(bm25(heads, worth(heads, counted), np.ones(len(size))), counted)
-            + _BEST_PASSAGE * _scaled(scores, counted)
-        ) * (1 + _TABLES * np.bincount(unit, lengths * layout["in_table"]) / (size + 200))
-        # On the passages' scale, so that neither kind of document buries the other.
-        scores = np.where(paged, _scaled(by_page * paged) * scores[paged].max(), scores)
-    scores = _scaled(scores * (1 + _NAMED * favour[firsts]))
-
-    ranked = best_first(scores)[:_CANDIDATES]
-    held = np.unique(matches.term[np.isin(unit[matches.passage], ranked[:1])])
-    compared = _COMPARED if worths[held].sum() > _LEAST_COVER * worths.sum() else _COMPARED_AT_A_LOSS
-    unmatched = np.flatnonzero(scores == 0)
-    unmatched = unmatched[np.argsort(-favour[firsts][unmatched], kind="stable")]
-    ends, starts = np.r_[firsts[1:], len(layout)], np.cumsum(sizes) - sizes
-    units = []
-    for at in [*ranked, *unmatched[: max(0, compared - len(ranked))]]:
-        first, end = int(firsts[at]), int(ends[at])
-        offset = int(starts[document[first]])
-        positions = range(first - offset, end - offset)
-        own = by_passage[first:end].tolist()
-        units.append(Unit(int(document[first]), positions, scores[at], favour[first], own))
-    return Shortlist(units, compared)
+        counted = 0.02 + favour if favour.any() else np.ones(len(favour))
+        body, heads = grouped(matches, self._unit), grouped(in_heading, self._unit)
+        damping = 1 - _PAGE_B + _PAGE_B * self._length / self._length[self._page > 0].mean()
+        in_body = bm25(body, worth(body, counted), damping)
+        in_heads = bm25(heads, worth(heads, counted), np.ones(len(favour)))
+        scores: Scores = (
+            _scaled(in_body, counted)
+            + _HEADINGS * _scaled(in_heads, counted)
+            + _BEST_PASSAGE * _scaled(best_passage, counted)
+        ) * (1 + _TABLES * self._in_tables / (self._length + _SHORT_PAGE))
+        return scores
 
 
 def _scaled(scores: Scores, counted: Scores | None = None) -> Scores:
@@ -119,12 +159,12 @@ def _scaled(scores: Scores, counted: Scores | None = None) -> Scores:
 
 
 def gist(passages: Sequence[Passage]) -> str:
-    """What the embedding model reads of a unit: its headings and first words, without figures."""
+    """What the embedding model reads of a unit. Of a page, its headings and its first words."""
     if passages and not passages[0].page:
         return passages[0].in_context
     text = "\n".join(passage.text for passage in passages)
-    headings = " ".join(_HEADING_LINE.findall(text))[: _GIST // 2]
-    return without_figures(f"{headings} {_HEADING_LINE.sub('', text)}")[:_GIST]
+    above = " ".join(headings(passages))[: _GIST // 2]
+    return without_figures(f"{above} {_HEADING_LINE.sub('', text)}")[:_GIST]
 
 
 def without_figures(text: str) -> str:
@@ -132,13 +172,16 @@ def without_figures(text: str) -> str:
     return " ".join(_NOT_WORDS.sub(" ", text).split()) or text
 
 
-def rerank(units: Sequence[Unit], closeness: Sequence[float]) -> list[Unit]:
-    """Best first by spelling and meaning together. `closeness` is of the leading units."""
-    if not closeness:
-        return [unit for unit in units if unit.score]
+def headings(passages: Sequence[Passage]) -> list[str]:
+    """The headings in some passages."""
+    return [line.lstrip("# ") for p in passages for line in _HEADING_LINE.findall(p.text)]
+
+
+def rerank(units: Sequence[Unit], closeness: Sequence[float], weight: float) -> list[Unit]:
+    """Best first by spelling and meaning together. `closeness` is of the first units."""
     # Those that were not compared are taken to be as far off as the farthest that was.
     least = min(closeness)
-    gains = [_MEANING * (each - least) for each in closeness] + [0] * (len(units) - len(closeness))
+    gains = [weight * (each - least) for each in closeness] + [0] * (len(units) - len(closeness))
     most = max(unit.named for unit in units)
     scored = [
         unit._replace(score=unit.score + gain * (1 + _NAMED * unit.named) / (1 + _NAMED * most))
@@ -151,9 +194,10 @@ def passages_of(units: Sequence[Unit]) -> list[tuple[int, int]]:
     """The (document, position) of the passages to show, best first: mostly one for each page."""
     scored = []
     for unit in units:
-        best = max(unit.passage_scores)
-        lead = unit.passage_scores.index(best)
-        for at, (position, score) in enumerate(zip(unit.positions, unit.passage_scores, strict=True)):
+        best, lead = max(unit.passage_scores), unit.lead
+        for at, (position, score) in enumerate(
+            zip(unit.positions, unit.passage_scores, strict=True)
+        ):
             if at == lead or score:
                 share = 1 if at == lead else _FURTHER_PASSAGE * score / best
                 scored.append((unit.score * share, unit.document, position))

@@ -14,15 +14,27 @@ VERSIONS = {
     "pgvector": "0.8.1",
     "postgresql": "18",
     "temporalio-cli": "1.7.0",
+    "tesseract": "5",
 }
+# A prefix cannot be built aside and renamed, since its files hold their own paths.
+_COMPLETE = ".complete"
+
+
+def installed(settings: Settings, *packages: str) -> Path | None:
+    """The prefix that `programs` gives, if it is there already."""
+    prefix = _prefix(settings, packages)
+    return prefix if (prefix / _COMPLETE).exists() else None
+
+
+def _prefix(settings: Settings, packages: tuple[str, ...]) -> Path:
+    name = "+".join(f"{package}-{VERSIONS[package]}" for package in packages)
+    return settings.cache / "programs" / name
 
 
 async def programs(settings: Settings, *packages: str) -> Path:
     """A prefix that holds these packages, with their programs in `bin/`."""
-    name = "+".join(f"{package}-{VERSIONS[package]}" for package in packages)
-    prefix = settings.cache / "programs" / name
-    # A prefix cannot be built aside and renamed, since its files hold their own paths.
-    complete = prefix / ".complete"
+    prefix = _prefix(settings, packages)
+    complete = prefix / _COMPLETE
     if complete.exists():
         return prefix
 
@@ -44,6 +56,8 @@ async def programs(settings: Settings, *packages: str) -> Path:
         instead = "use your own servers by setting PERDURE_DATABASE_URL and TEMPORAL_ADDRESS"
         if "bubblewrap" in packages:
             instead = "do without it by setting PERDURE_SANDBOX=monty"
+        if "tesseract" in packages:
+            instead = "do without OCR by setting PERDURE_OCR_LANGUAGES=none"
         raise Unavailable(
             f"Cannot download {' and '.join(packages)} from conda-forge into {prefix.parent} "
             f"({error}). Check the network and try again, set PERDURE_CACHE to a folder with room, "

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from asyncpg import Record
 
-from perdure.documents import search
+from perdure.documents import meaning, search
 from perdure.documents.index import POSTING, VERSION, in_headings, weigh
 from perdure.documents.indexing import LAYOUT, Index
-from perdure.documents.naming import named
+from perdure.documents.naming import named, with_full_years
 from perdure.documents.passages import Passage
 from perdure.store.database import Database, Queries, Session
 
@@ -64,10 +65,10 @@ async def search_index(
     if not any(index["passages"] for index in indexes):
         return []
     labels = [(index["name"], index["title"]) for index in indexes]
-    names = await asyncio.to_thread(named, query, labels, question)
-    weights = weigh(names.query, names.question)
-    if not weights:
+    query, question = with_full_years(query), question and with_full_years(question)
+    if not (weights := weigh(query, question)):
         return []
+    names = await asyncio.to_thread(named, query, labels, question)
     async with database.transaction() as session:
         await session.rows(SQL.avoid_scans)
         shards = await session.rows(
@@ -78,18 +79,13 @@ async def search_index(
         )
     postings = [np.frombuffer(row["postings"], POSTING) for row in shards]
     layouts = [np.frombuffer(index["layout"], LAYOUT) for index in indexes]
-    units, compared = await asyncio.to_thread(
-        search.shortlist, weights, postings, layouts, names.strengths
-    )
-    closeness = None
-    if embeddings:
-        gists = await _gists(database, indexes, units[:compared])
-        closeness = await embeddings.closeness(search.without_figures(names.query), gists)
-    places = search.passages_of(search.rerank(units, closeness or []))
-    return list((await read_passages(database, indexes, places)).values())
+    corpus = await asyncio.to_thread(search.Corpus, postings, layouts, names)
+    read = partial(_passages_of, database, indexes)
+    units = await meaning.rank(corpus, weights, names.subject, embeddings, read)
+    return list((await _read_passages(database, indexes, search.passages_of(units))).values())
 
 
-async def read_passages(
+async def _read_passages(
     database: Database, indexes: Sequence[Record], places: Sequence[tuple[int, int]]
 ) -> dict[tuple[int, int], Passage]:
     """The passage at each (document's place in `indexes`, position), unless it has been deleted."""
@@ -103,9 +99,9 @@ async def read_passages(
     return {places[number]: Passage(places[number][0], *fields) for number, *fields in rows}
 
 
-async def _gists(
+async def _passages_of(
     database: Database, indexes: Sequence[Record], units: Sequence[search.Unit]
-) -> list[str]:
+) -> list[list[Passage]]:
     wanted = [[(unit.document, position) for position in unit.positions] for unit in units]
-    found = await read_passages(database, indexes, [place for unit in wanted for place in unit])
-    return [search.gist([found[place] for place in unit if place in found]) for unit in wanted]
+    found = await _read_passages(database, indexes, [place for unit in wanted for place in unit])
+    return [[found[place] for place in places if place in found] for places in wanted]

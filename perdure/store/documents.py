@@ -7,46 +7,76 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from asyncpg import Record
 
 from perdure.contracts import Document, DocumentPage
+from perdure.documents import index, readers
 from perdure.documents.folders import File, clean_name, find_files, read_file, refuse_oversize
-from perdure.documents.index import weigh
-from perdure.documents.indexing import read_and_index
+from perdure.documents.indexing import index_text
 from perdure.documents.passages import Passage
 from perdure.documents.ranking import fit
+from perdure.documents.reading import Reader
 from perdure.errors import Invalid, NotFound
-from perdure.offload import PROCESSES, Crashed, offload
+from perdure.offload import PROCESSES, offload
+from perdure.settings import Settings
 from perdure.store.database import Database
 from perdure.store.document_index import SQL, search_index, write_index
 from perdure.text import clean, preview
+
+if TYPE_CHECKING:
+    from perdure.documents.embeddings import Embeddings
 
 log = logging.getLogger(__name__)
 
 _ID_LENGTH = 24
 _CHECKED_AT_ONCE = 250
+_PART = 4_000  # Characters that count as a page, in a document that has none.
 
 
 class Documents:
-    def __init__(self, database: Database) -> None:
+    """With `settings` it reads scans too, and with `embeddings` it searches by meaning too."""
+
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings | None = None,
+        embeddings: "Embeddings | None" = None,
+    ) -> None:
         self._database = database
+        self._reader = Reader(settings)
+        self._embeddings = embeddings
 
     async def add(self, name: str, data: bytes) -> Document:
         """Store a file, or raise `Invalid`. The same name and content give the same id."""
         name = clean_name(name)
         refuse_oversize(name, len(data))
         document_id = await asyncio.to_thread(_identify, name, data)
-        if known := await self._known([document_id]):
+        if known := await self._up_to_date([document_id]):
             return known[document_id]
-        try:
-            title, text, index = await offload(read_and_index, name, data)
-        except Crashed as crash:
-            raise Invalid(f"Cannot read {name}. {crash} Split the file up.") from None
+        found, its_index, awaits_ocr = await self._reader.read(name, data)
         async with self._database.transaction() as session:
+            await session.rows(SQL.lock, id=document_id)
+            for row in await session.rows(SQL.known, ids=[document_id]):
+                # Another upload got there first, or this reading is no better than the last.
+                if row["reader"] >= readers.VERSION and row["awaits_ocr"] <= awaits_ocr:
+                    return _document(row)
             [row] = await session.rows(
-                SQL.add, id=document_id, name=name, title=title, text=text, size=len(data)
+                SQL.save,
+                id=document_id,
+                name=name,
+                title=found.title,
+                text=found.text,
+                original=data,
+                reader=readers.VERSION,
+                awaits_ocr=awaits_ocr,
+                pages=found.text.count("\f") + 1 if "\f" in found.text else None,
+                warnings=found.warnings,
             )
-            await write_index(session, document_id, index)
-        return Document(**row)
+            await write_index(session, document_id, row["text_id"], its_index)
+        return _document(row)
 
     async def add_paths(
         self,
@@ -95,33 +125,91 @@ class Documents:
             raise Invalid(f"No document could be read from {clean(where)}. {cause}")
         return list({stored[file].id: stored[file] for file in files if file in stored}.values())
 
+    async def get(self, ids: Sequence[str]) -> list[Document]:
+        """Those of the documents that exist, by name."""
+        return [_document(row) for row in await self._known(ids)]
+
+    async def missing(self, ids: Sequence[str]) -> list[str]:
+        """Those of the ids that name no document."""
+        known = {row["id"] for row in await self._known(ids)}
+        return [document_id for document_id in dict.fromkeys(ids) if document_id not in known]
+
+    async def original(self, document_id: str) -> bytes | None:
+        """The file as it was uploaded. None if it is gone, or if release 0.1 stored it."""
+        row = await self._database.row(SQL.original, id=clean(document_id))
+        return row["original"] if row else None
+
+    async def delete(self, document_id: str) -> None:
+        """Remove a document. Its text stays for as long as a run has it as a source."""
+        if not await self._database.rows(SQL.delete, id=clean(document_id)):
+            raise NotFound(f"There is no document {document_id!r:.80}. List them for ids.")
+
     async def search(
         self, ids: Sequence[str], query: str, chars: int, *, question: str | None = None
     ) -> list[Passage]:
         """The best passages that fit in `chars`. A `source` is its document's place in `ids`."""
-        return fit(await search_index(self._database, ids, weigh(query, question)), chars)
+        indexes = await self.indexes(ids)
+        places = {document_id: place for place, document_id in enumerate(ids)}
+        found = await self.search_in(indexes, query, chars, question=question)
+        return [replace(p, source=places[indexes[p.source]["document_id"]]) for p in found]
 
-    async def missing(self, ids: Sequence[str]) -> list[str]:
-        """Those of the ids that name no document."""
-        known = await self._known(ids)
-        return [document_id for document_id in dict.fromkeys(ids) if document_id not in known]
+    async def search_in(
+        self, indexes: Sequence[Record], query: str, chars: int, *, question: str | None = None
+    ) -> list[Passage]:
+        """As `search`, where a `source` is its document's place in `indexes`."""
+        found = await search_index(self._database, indexes, query, question, self._embeddings)
+        return fit(found, chars)
 
-    async def delete(self, document_id: str) -> None:
-        """Remove a document. A run that has read it keeps its own copy, as a source."""
-        if not await self._database.rows(SQL.delete, id=clean(document_id)):
-            raise NotFound(f"There is no document {document_id!r:.80}. List them for ids.")
+    async def page(self, its_index: Record, number: int) -> tuple[list[Passage], int]:
+        """The passages of a document's page, and how many pages it has."""
+        where = {"index_id": its_index["id"], "part": _PART}
+        pages = its_index["pages"] or await self._database.value(SQL.last_page, **where)
+        if not 1 <= number <= pages:
+            raise Invalid(f"{its_index['name']} has no page {number}. Choose 1 to {pages}.")
+        rows = await self._database.rows(SQL.page, page=number, **where)
+        return [Passage(0, *row) for row in rows], pages
+
+    async def indexes(self, ids: Sequence[str]) -> list[Record]:
+        """The indexes of the documents that exist, after reading or indexing outdated ones again."""
+        wanted = {"ids": ids, "version": index.VERSION, "reader": readers.VERSION}
+        rows = await self._database.rows(SQL.indexes, **wanted)
+        if not (stale := [row for row in rows if row["outdated"] or row["id"] is None]):
+            return rows
+        for row in stale:
+            if not (row["outdated"] and await self._read_again(row["document_id"])):
+                await self._index_again(row["document_id"])
+        return [row for row in await self._database.rows(SQL.indexes, **wanted) if row["id"]]
+
+    async def _read_again(self, document_id: str) -> bool:
+        if row := await self._database.row(SQL.original, id=document_id):
+            with suppress(Invalid):  # Then the old reading is the best there is.
+                return bool(await self.add(row["name"], row["original"]))
+        return False
+
+    async def _index_again(self, document_id: str) -> None:
+        if row := await self._database.row(SQL.content, id=document_id):
+            its_index = await offload(index_text, row["name"], row["title"], row["text"])
+            async with self._database.transaction() as session:
+                await write_index(session, document_id, row["text_id"], its_index)
 
     async def _unchanged(self, files: list[File]) -> dict[File, Document]:
         unchanged: dict[File, Document] = {}
         for first in range(0, len(files), _CHECKED_AT_ONCE):
             ids = await asyncio.to_thread(_identify_files, files[first : first + _CHECKED_AT_ONCE])
-            known = await self._known(list(ids.values()))
+            known = await self._up_to_date(list(ids.values()))
             unchanged |= {file: known[key] for file, key in ids.items() if key in known}
         return unchanged
 
-    async def _known(self, ids: Sequence[str]) -> dict[str, Document]:
-        rows = await self._database.rows(SQL.known, ids=list(map(clean, ids)))
-        return {row["id"]: Document(**row) for row in rows}
+    async def _up_to_date(self, ids: Sequence[str]) -> dict[str, Document]:
+        """The documents that another reading would not improve."""
+        return {
+            row["id"]: _document(row)
+            for row in await self._known(ids)
+            if row["reader"] >= readers.VERSION and not (row["awaits_ocr"] and self._reader.has_ocr)
+        }
+
+    async def _known(self, ids: Sequence[str]) -> list[Record]:
+        return await self._database.rows(SQL.known, ids=list(map(clean, ids)))
 
     # Last, because from here on `list` in this class means the method.
     async def list(self, limit: int = 100, cursor: str | None = None) -> DocumentPage:
@@ -132,8 +220,12 @@ class Documents:
         rows = await self._database.rows(
             SQL.list, id=after[:_ID_LENGTH], name=after[_ID_LENGTH:], limit=limit + 1
         )
-        page = [Document(**row) for row in rows[:limit]]
+        page = [_document(row) for row in rows[:limit]]
         return DocumentPage(documents=page, next=_encode(page[-1]) if rows[limit:] else None)
+
+
+def _document(row: Record) -> Document:
+    return Document(**{field: row[field] for field in Document.model_fields})
 
 
 def _identify(name: str, data: bytes) -> str:

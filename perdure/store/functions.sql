@@ -509,7 +509,8 @@ END $$;
 
 -- Number a source, or find the number that it has.
 CREATE OR REPLACE FUNCTION add_source(
-    _run uuid, _step integer, _key text, _url text, _title text, _text text, _retrieved_at timestamptz
+    _run uuid, _step integer, _key text, _url text, _title text, _text text, _retrieved_at timestamptz,
+    _text_id bigint, _warnings text[]
 ) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE _n integer;
@@ -518,9 +519,28 @@ BEGIN
     SELECT n INTO _n FROM sources WHERE run = _run AND key = _key;
     IF NOT FOUND THEN
         INSERT INTO sources
-        SELECT _run, coalesce(max(n), 0) + 1, _key, _url, _title, _text, _retrieved_at, _step
+        SELECT _run, coalesce(max(n), 0) + 1, _key, _url, _title, _text, _retrieved_at, _step,
+               _text_id, _warnings
         FROM sources WHERE run = _run
         RETURNING n INTO _n;
     END IF;
     RETURN _n;
 END $$;
+
+-- Delete a document's text once neither the document nor any run's source refers to it.
+CREATE OR REPLACE FUNCTION release_document_text() RETURNS trigger
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- Locked first, or two deletions at once would each leave it to the other.
+    PERFORM FROM document_texts WHERE id = OLD.text_id FOR UPDATE;
+    DELETE FROM document_texts WHERE id = OLD.text_id
+        AND NOT EXISTS (SELECT FROM documents WHERE text_id = OLD.text_id)
+        AND NOT EXISTS (SELECT FROM sources WHERE text_id = OLD.text_id);
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER release_text AFTER DELETE OR UPDATE OF text_id ON documents
+FOR EACH ROW EXECUTE FUNCTION release_document_text();
+
+CREATE OR REPLACE TRIGGER release_text AFTER DELETE ON sources
+FOR EACH ROW WHEN (OLD.text_id IS NOT NULL) EXECUTE FUNCTION release_document_text();

@@ -31,7 +31,15 @@ class Sources:
         row = await self.database.row(sql.find, run=self.run, key=_key(url, snippet))
         return SourceText(**row) if row else None
 
-    async def add(self, url: str, title: str, text: str, *, snippet: bool = False) -> SourceText:
+    async def add(
+        self,
+        url: str,
+        title: str,
+        text: str,
+        *,
+        snippet: bool = False,
+        warnings: Sequence[str] = (),
+    ) -> SourceText:
         """Store a page and give it the next number. A source never changes: the first text stays.
 
         A `snippet` stands in for a page that could not be read, and does not stop a later read.
@@ -44,15 +52,16 @@ class Sources:
             url=clean(url),
             title=preview(clean(title.strip() or url), 200),
             text=clean(text),
+            warnings=warnings,
         )
         source = await self.get(n)
         assert source is not None
         return source
 
-    async def add_document(self, document_id: str) -> int | None:
-        """Snapshot an uploaded document and return its number; None if it has been deleted."""
+    async def add_document(self, document_id: str, text_id: int) -> int | None:
+        """Make a source of one reading of a document. None if that reading is gone."""
         n: int | None = await self.database.value(
-            sql.add_document, run=self.run, step=self.step, document=document_id
+            sql.add_document, run=self.run, step=self.step, document=document_id, text_id=text_id
         )
         return n
 
@@ -90,6 +99,8 @@ class Sources:
             starts=[p.start for p in passages],
             pages=[p.page for p in passages],
             texts=[p.text for p in passages],
+            headings=[p.heading for p in passages],
+            headers=[p.header for p in passages],
         )
 
     async def shown(self, *, since: int = 0) -> list[Passage]:
@@ -140,6 +151,6 @@ def _excerpts(passages: Sequence[Passage], n: int) -> str:
     """The passages of one source in order, with the page breaks between them."""
     parts, page = [], 1
     for passage in sorted((p for p in passages if p.source == n), key=lambda p: p.start):
-        parts.append("\f" * ((passage.page or 1) - page) + passage.text)
+        parts.append("\f" * ((passage.page or 1) - page) + passage.with_header)
         page = passage.page or 1
     return "\n\n".join(parts)

@@ -33,7 +33,12 @@ class _Cache(BaseSettings):
 
 
 def scripted_settings(model: ScriptedModel | None, web: ScriptedWeb, **settings: Any) -> Settings:
-    ours = {"openai_base_url": model and model.url, "embedding_model": "none", **web.settings}
+    ours = {
+        "openai_base_url": model and model.url,
+        "embedding_model": "none",
+        "ocr_languages": "none",
+        **web.settings,
+    }
     return _IsolatedSettings.load(**_Cache().model_dump(exclude_none=True) | ours | settings)
 
 

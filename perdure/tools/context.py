@@ -1,12 +1,15 @@
 """What a tool is given besides its arguments."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from perdure.contracts import RunRequest
 from perdure.settings import Settings
 from perdure.store.database import Database
 from perdure.store.sources import Sources
+
+if TYPE_CHECKING:
+    from perdure.documents.embeddings import Embeddings
 
 
 class ToolModel(Protocol):
@@ -29,6 +32,8 @@ class ToolContext:
     """What this run has read."""
     question: str | None = None
     """In research, the sub-question that this call serves."""
+    embeddings: "Embeddings | None" = None
+    """The worker's embedding model."""
 
     @property
     def context(self) -> Any:

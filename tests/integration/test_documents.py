@@ -1,19 +1,24 @@
 import asyncio
 import hashlib
 import os
+from dataclasses import replace
 from uuid import uuid4
 
 import pytest
 
-from perdure.activities.tools.search_documents import search_documents
-from perdure.documents import folders, index
+from perdure.activities.tools.documents import list_documents, read_document, search_documents
+from perdure.documents import folders, index, readers, reading
 from perdure.documents.indexing import index_text
 from perdure.documents.passages import split
 from perdure.documents.ranking import best
+from perdure.documents.embeddings import Embeddings
+from perdure.settings import Settings
 from perdure.errors import Invalid, NotFound, ToolError
 from perdure.store import document_index
-from perdure.store import documents as documents_module
 from perdure.store.documents import Documents
+from perdure.store.sources import Sources
+from perdure.testing import call
+from tests.making import FILES, pdf
 
 PLAGUE = b"# Black Death\n\nThe plague reached Sicily on Genoese galleys in 1347."
 TESLA = b"# Tesla\n\nTesla died in New York in 1943."
@@ -27,13 +32,13 @@ def documents(database):
 @pytest.fixture
 def parsed(monkeypatch):
     """The names of the files that were handed to a reader."""
-    names, offload = [], documents_module.offload
+    names, offload = [], reading.offload
 
-    async def watched(function, name, data):
+    async def watched(function, name, *args, **options):
         names.append(name)
-        return await offload(function, name, data)
+        return await offload(function, name, *args, **options)
 
-    monkeypatch.setattr(documents_module, "offload", watched)
+    monkeypatch.setattr(reading, "offload", watched)
     return names
 
 
@@ -149,6 +154,7 @@ async def test_pages_list_every_document_once(documents):
 async def test_a_document_indexed_by_another_version_is_still_found(documents, monkeypatch):
     document = await documents.add(unique(), PLAGUE)
     monkeypatch.setattr(document_index, "VERSION", index.VERSION + 1)
+    monkeypatch.setattr(index, "VERSION", index.VERSION + 1)
 
     searches = [documents.search([document.id], "Sicily", 1000) for _ in range(3)]
 
@@ -159,7 +165,7 @@ def test_the_stored_format_changes_only_with_its_version():
     text = "Working Ölkrise 1973, реками المكتبة किताबें โรงเรียน 我的猫。コーヒー 학교에서. " * 20
     stored = b"".join(index_text("name", "title", text).shards)
 
-    assert (index.VERSION, hashlib.sha256(stored).hexdigest()[:12]) == (1, "65ac8010e938")
+    assert (index.VERSION, hashlib.sha256(stored).hexdigest()[:12]) == (2, "3849c3c859cf")
 
 
 async def test_a_folder_gives_its_visible_files_under_relative_names(documents, tmp_path):
@@ -247,7 +253,7 @@ async def test_the_tool_makes_sources_of_its_hits_and_records_what_it_showed(
 
     results = [await search_documents("plague", ctx) for _ in range(2)]
 
-    assert results == [f"[1] Black Death\n{PLAGUE.decode()}"] * 2
+    assert results == [f"[1] a.md: Black Death\n{PLAGUE.decode()}"] * 2
     assert [source.url for source in (await ctx.sources.all()).values()] == ["a.md"]
     assert await ctx.sources.shown() == split(PLAGUE.decode(), 1)
 
@@ -273,3 +279,171 @@ async def test_the_tool_says_why_it_has_nothing(documents, make_context):
         await search_documents("plague", ctx)
     with pytest.raises(ToolError, match="no documents"):
         await search_documents("plague", await make_context())
+
+
+@pytest.fixture(scope="module")
+def embeddings():
+    return Embeddings(Settings(), patience=200)
+
+
+async def test_a_search_finds_other_words_for_the_same_thing(documents, make_context, embeddings):
+    facts = [
+        "The office opens at nine.",
+        "The company has 412 employees.",
+        "Our account is in euros.",
+    ]
+    ids = [(await documents.add(f"{n}.txt", fact.encode())).id for n, fact in enumerate(facts)]
+    ids.append((await documents.add("book.pdf", pdf("Tides", "The plaintiff sued the port."))).id)
+    ctx = replace(await make_context(documents=ids), embeddings=embeddings)
+
+    assert (await search_documents("headcount", ctx)).splitlines()[1] == facts[1]
+    [best, *_] = await Documents(ctx.database, None, embeddings).search(ids, "lawsuit", 1000)
+    assert (best.source, best.page) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("query", "name"),
+    [
+        ("What was the berth fee at Orrin Quay in 2023?", "ORRINQUAY_2023.pdf"),
+        ("Orrin Quay's berth fee in FY24", "ORRINQUAY_2024.pdf"),
+        ("What is the berth fee at Orrin Quay?", "ORRINQUAY_2024.pdf"),
+        ("What is P&B's berth fee?", "Pella Bay 2023.pdf"),
+        ("What is the berth fee of Dunmar?", "0001.pdf"),
+    ],
+)
+async def test_a_question_goes_first_to_the_file_that_it_names(documents, query, name):
+    names = ["0001.pdf", "ORRINQUAY_2023.pdf", "ORRINQUAY_2024.pdf", "Pella Bay 2023.pdf"]
+    covers = ["Dunmar harbour", "The harbour", "A harbour", "Our harbour"]
+    ids = [
+        (await documents.add(names[n], pdf(covers[n], f"The berth fee is {n}00."))).id
+        for n in range(4)
+    ]
+
+    first = next(p for p in await documents.search(ids, query, 1000) if p.page == 2)
+
+    assert names[first.source] == name
+
+
+async def test_a_row_comes_with_its_heading_and_its_columns(documents, make_context):
+    document = await documents.add("depots.md", (FILES / "long-table.md").read_bytes())
+    ctx = await make_context(documents=[document.id])
+
+    result = await search_documents("Kelmouth", ctx)
+
+    passage, *_ = await ctx.sources.shown()
+    assert passage.heading == "Depots"
+    assert passage.header.startswith("| Depot | Staff | Vans | Injuries | Complaints |")
+    assert passage.header in result
+    assert "| Kelmouth |" in passage.text
+    assert (await ctx.sources.get(1)).text.startswith(passage.text, passage.start)
+
+
+async def test_a_model_can_list_choose_and_open_a_document(documents, make_context):
+    added = [
+        await documents.add("lease.pdf", (FILES / "part-scanned.pdf").read_bytes()),
+        await documents.add("fees/2024.pdf", pdf("Cover", "The rent is 40.")),
+        await documents.add("fees/notes.txt", b"A word on the rent. " * 300),
+    ]
+    ctx = await make_context(documents=[document.id for document in added])
+
+    assert (await list_documents(ctx)).splitlines() == [
+        "- fees/2024.pdf (2 pages)",
+        "- fees/notes.txt (6,000 bytes)",
+        f"- lease.pdf (4 pages) {added[0].warnings[0]}",
+    ]
+    assert await read_document("2024", ctx, 2) == (
+        "[1] fees/2024.pdf\n(page 2) The rent is 40.\n\n[Page 2 of 2.]"
+    )
+    assert (await read_document("notes", ctx, 2)).endswith("[Page 2 of 2.]")
+    assert "Scans were not read" in await read_document("lease.pdf", ctx, 3)
+    found = await search_documents("rent", ctx, "LEASE")
+    assert "£1,450" in found
+    assert "Scans were not read (pages 2 to 4)" in found
+    assert "fees/" not in found
+    for name, page, error in [
+        ("fees", 1, "2 documents fit"),
+        ("leese.pdf", 1, "closest are lease.pdf"),
+        ("2024", 3, "Choose 1 to 2"),
+    ]:
+        with pytest.raises(ToolError, match=error):
+            await read_document(name, ctx, page)
+
+
+async def test_scans_are_read_when_ocr_can_be_had(documents, database):
+    name, data = unique(".pdf"), (FILES / "part-scanned.pdf").read_bytes()
+    unread = await documents.add(name, data)
+
+    read = await Documents(database, Settings()).add(name, data)
+
+    assert (read.id, unread.warnings[0][:19]) == (unread.id, "Scans were not read")
+    assert read.warnings == [
+        "Scans were read by OCR, which can mistake letters and figures (pages 2 to 4)."
+    ]
+    [hit, *_] = await documents.search([read.id], "amendment from June", 1000)
+    assert "rent is 1,900" in hit.text
+    unknown = await Documents(database, Settings(ocr_languages="xx")).add(unique(".pdf"), data)
+    assert "PERDURE_OCR_LANGUAGES has 'xx'" in unknown.warnings[-1]
+
+
+async def test_a_reader_that_takes_too_long_is_stopped(documents, monkeypatch):
+    monkeypatch.setattr(reading, "TIME_LIMIT", 0.001)
+
+    with pytest.raises(Invalid, match=r"Cannot read slow\.txt in 0\.001 s"):
+        await documents.add("slow.txt", uuid4().hex.encode() + b"Many words. " * 500_000)
+
+
+async def test_runs_share_a_text_that_lasts_until_the_last_of_them_goes(
+    documents, database, make_context
+):
+    word = uuid4().hex
+    document = await documents.add(unique(), f"The code is {word}.".encode())
+    first, second, recaller = [await make_context(documents=[document.id]) for _ in range(3)]
+    for ctx in (first, second):
+        await search_documents("code", ctx)
+    await recaller.sources.copy(Sources(database, first.sources.run), 1)
+
+    async def copies():
+        texts = "SELECT text FROM sources UNION ALL SELECT text FROM document_texts"
+        return await database.pool.fetchval(
+            f"SELECT count(*) FROM ({texts}) t WHERE text ~ $1", word
+        )
+
+    async def delete(ctx):
+        await database.pool.execute("DELETE FROM runs WHERE id = $1", ctx.sources.run)
+
+    assert await copies() == 1
+    await documents.delete(document.id)
+    await delete(first)
+    assert word in (await recaller.sources.get(1)).text
+    await asyncio.gather(delete(second), delete(recaller))
+    assert await copies() == 0
+
+
+async def test_a_better_reader_reads_the_kept_file_again_and_old_sources_stay(
+    documents, database, make_context, monkeypatch, parsed
+):
+    document = await documents.add(unique(), PLAGUE)
+    ctx = await make_context(documents=[document.id])
+    await search_documents("plague", ctx)
+    monkeypatch.setattr(readers, "VERSION", readers.VERSION + 1)
+
+    results = [await search_documents("plague", ctx) for _ in range(2)]
+
+    assert parsed == [document.name] * 2
+    assert [result[:3] for result in results] == ["[2]"] * 2
+    assert (await ctx.sources.get(1)).text == PLAGUE.decode()
+    assert await documents.original(document.id) == PLAGUE
+
+
+@pytest.mark.parametrize("kind", ["agent", "research"])
+async def test_a_run_and_its_model_are_told_what_could_not_be_read(client, model, kind):
+    lease = await client.documents.add("lease.pdf", (FILES / "part-scanned.pdf").read_bytes())
+    model.script(call("plan", questions=["Rent?"]) if kind == "research" else "Unsure.")
+    model.respond(lambda request: "Unsure.")
+
+    run = await client.run("What is the rent?", kind=kind, documents=[lease.id], memory=False)
+
+    assert run.warnings == [f"lease.pdf: {lease.warnings[0]}"]
+    assert f"- lease.pdf (4 pages) {lease.warnings[0]}" in model.requests[0].text
+    offered = {name for request in model.requests for name in request.tools}
+    assert {"search_documents", "list_documents", "read_document"} <= offered

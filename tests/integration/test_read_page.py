@@ -12,7 +12,8 @@ from perdure.errors import RetryTool, ToolError
 from perdure.settings import Settings
 from perdure.testing.web import ScriptedWeb
 from tests.integration.test_web_search import FACT, FILLER
-from tests.unit.test_readers import PNG, pdf
+from tests.making import FILES, pdf
+from tests.unit.test_readers import PNG
 
 JAPANESE = "東京は日本の首都であり、多くの人が住んでいます。"
 
@@ -98,6 +99,31 @@ async def test_a_private_address_is_refused_directly_and_by_redirect(web, privat
         with pytest.raises(ToolError, match=r"not a public address.*PERDURE_FETCH_ALLOW") as raised:
             await read(url)
         assert not isinstance(raised.value, RetryTool)
+
+
+def refresh(web, path, target):
+    html = f'<meta http-equiv="Refresh" content="0; URL={target}"><p>Redirecting…</p>'
+    return web.file(path, html.encode(), "text/html")
+
+
+async def test_a_page_that_only_points_to_another_gives_that_one(web, private, read):
+    web.page("/new", FACT)
+
+    result = await read(refresh(web, "/old", "new"))
+
+    assert FACT in result
+    assert "Redirecting" not in result
+    with pytest.raises(ToolError, match="not a public address"):
+        await read(refresh(web, "/inside", f"{private.url}/admin"))
+    refresh(web, "/b", "a")
+    with pytest.raises(ToolError, match="redirects without end"):
+        await read(refresh(web, "/a", "b"))
+
+
+async def test_the_model_is_told_of_a_pdfs_scanned_pages(web, read):
+    url = web.file("/lease", (FILES / "part-scanned.pdf").read_bytes(), "application/pdf")
+
+    assert "Scans were not read (pages 2 to 4)" in await read(url)
 
 
 async def test_a_bare_host_allows_every_port(web, read):

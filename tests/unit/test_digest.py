@@ -106,3 +106,25 @@ def test_markup_in_a_source_renders_as_the_text_that_it_is(text, title):
 def test_a_markdown_document_is_quoted_in_its_words_and_not_its_markup():
     passage = Passage(1, 0, "**Rats** bore [fleas](fleas.md) in `1347`.")
     assert "> Rats bore fleas in 1347. [1]" in digest("Rats", [passage], {1: source(1)}, WHY).text
+
+
+def test_a_row_is_quoted_as_a_table_under_its_header():
+    header = "| Depot | Net |\n| --- | --- |"
+    passage = Passage(1, 40, "| Kel<b> | -5 |\n| A\\|B | 7 | 8 |", 2, "Depots", header)
+
+    text = digest("Kel", [passage], {1: source(1)}, WHY).text
+
+    html = MarkdownIt("commonmark").enable("table").render(text).replace("\n", "")
+    assert "<p>Depots</p><table><thead><tr><th>Depot</th><th>Net</th>" in html
+    assert "<td>Kel&lt;b&gt;</td><td>-5</td>" in html
+    assert "<td>A|B</td><td>7</td><td>8</td></tr></tbody></table><p>[1] (page 2)</p>" in html
+
+
+def test_meaning_decides_whether_anything_matches_well_where_it_is_clear():
+    def doubts(goal, closeness):
+        passages = [Passage(1, 0, "The plaintiff made a point.")]
+        return "Nothing matches" in digest(goal, passages, {1: source(1)}, WHY, closeness).text
+
+    assert not doubts("lawsuit", [0.6])
+    assert doubts("point", [0.05])
+    assert doubts("What is the boiling point of mercury?", None)

@@ -160,3 +160,18 @@ def test_the_model_reads_each_source_once_with_its_passages_in_order():
     assert labelled(passages, {1: "One", 2: "Two\nlines"}) == (
         "[2] Two lines\n(page 1) Sooner.\n(page 4) Later.\n\n[1] One\nOther."
     )
+
+
+@pytest.mark.parametrize("names", ["| Depot | Vans |\n|---|---|", "|  |  |\n|---|---|\n| a | b |"])
+def test_a_long_table_is_cut_between_rows_and_each_part_has_its_first_lines(names):
+    rows = [f"| Depot number {n} | {n} |" for n in range(100)]
+
+    first, *rest, last = split("\n".join(["# Fleet\n", names, *rows, "", "# After", "Words."]), 1)
+
+    assert (first.heading, first.header, last.heading, last.header) == ("", "", "", "")
+    assert {(passage.heading, passage.header) for passage in rest} == {("Fleet", names)}
+    assert all(line in rows for passage in rest for line in passage.text.splitlines())
+
+
+def test_a_power_is_not_found_as_a_larger_number():
+    assert rank("104", passages_of("The limit is 10⁴ cells.")) == []

@@ -1,6 +1,7 @@
 """Turn pages into a run's sources, downloading each once however many branches want it."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,14 +12,17 @@ from yarl import URL
 
 from perdure.activities.tools.web.engines import Hit
 from perdure.activities.tools.web.excerpts import from_download, from_markdown
-from perdure.activities.tools.web.fetch import fetch
+from perdure.activities.tools.web.fetch import Download, fetch
 from perdure.activities.tools.web.policy import Policy
 from perdure.contracts import SourceText
-from perdure.documents.passages import Passage, labelled
+from perdure.documents.passages import Passage, labelled, with_warnings
 from perdure.documents.readers import Extracted
 from perdure.errors import Invalid, ToolError
 from perdure.offload import Crashed, offload
 from perdure.store.sources import Sources
+from perdure.urls import web_url
+
+_MOST_REFRESHES = 5
 
 
 class Found(NamedTuple):
@@ -70,7 +74,7 @@ async def show(
     for n in dict.fromkeys(passage.source for passage in passages):
         own = [passage for passage in passages if passage.source == n]
         label, _, text = labelled(own, {n: pages[n].title}).partition("\n")
-        blocks.append(f"{heading(label, pages[n])}\n{text}")
+        blocks.append(with_warnings(f"{heading(label, pages[n])}\n{text}", [pages[n]]))
     return "\n\n".join(blocks)
 
 
@@ -109,16 +113,33 @@ async def _keep(sources: Sources, hit: Hit, visit: _Visit) -> Found:
 
 
 async def _download(url: URL, policy: Policy, timeout: float) -> Extracted:
-    got = await fetch(url, policy, timeout=timeout)
+    """A page, or the one that it sends a browser on to. Each step passes the same guards."""
+    deadline, target = time.monotonic() + timeout, url
+    for _ in range(_MOST_REFRESHES):
+        got = await fetch(target, policy, timeout=max(0.1, deadline - time.monotonic()))
+        page = await _read(got, timeout)
+        if not page.redirect or not (next_url := web_url(page.redirect)):
+            if not page.text.strip():
+                raise ToolError(" ".join([f"Cannot read {url}: it holds no text.", *page.warnings]))
+            return page
+        target = next_url
+    raise ToolError(f"{url} redirects without end. Use another source.")
+
+
+async def _read(got: Download, timeout: float) -> Extracted:
     try:
-        return await offload(from_download, got.data, str(got.url), got.media_type, got.charset)
+        return await offload(
+            from_download, got.data, str(got.url), got.media_type, got.charset, timeout=timeout
+        )
     except Invalid as error:
         raise ToolError(str(error)) from None
     except Crashed as error:
-        raise ToolError(f"Cannot read {url}. {error}") from None
+        raise ToolError(f"Cannot read {got.url}. {error}") from None
+    except TimeoutError:
+        raise ToolError(f"Cannot read {got.url} in {timeout:.3g} s. Use another source.") from None
 
 
 async def _store(sources: Sources, url: URL, page: Extracted) -> SourceText:
     # Links first: after a crash in between, a stored page would never be read for them again.
     await sources.allow(page.links)
-    return await sources.add(str(url), page.title, page.text)
+    return await sources.add(str(url), page.title, page.text, warnings=page.warnings)

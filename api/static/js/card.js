@@ -13,6 +13,8 @@ import { argument, json, plain, result } from "./values.js";
 const TOOL_ICONS = {
   code_execution: "code",
   db_query: "database",
+  list_documents: "file",
+  read_document: "file",
   read_page: "file",
   search_documents: "research",
   task_complete: "flag",

@@ -74,12 +74,9 @@ def _extract(
         return _read_packed(data)
     if declared == "mail":
         return read_mail(data, read)
-    text, guess = _decode(data, charset)
+    text, warnings = _decode(data, charset)
     found = _read_text(text, name, declared)
-    if guess:
-        warning = f"It is not UTF-8, so it was read as {guess}, which is a guess. If its letters look wrong, save it as UTF-8."
-        return found._replace(warnings=(warning, *found.warnings))
-    return found
+    return found._replace(warnings=(*warnings, *found.warnings))
 
 
 def _read_packed(data: bytes) -> Extracted:
@@ -123,13 +120,19 @@ def _read_text(text: str, name: str, declared: str) -> Extracted:
     return Extracted(heading[1] if heading else "", text)
 
 
-def _decode(data: bytes, charset: str | None) -> tuple[str, str | None]:
-    """The text, and its encoding if that is a guess among legacy ones."""
+def _decode(data: bytes, charset: str | None) -> tuple[str, list[str]]:
+    """The text, and a warning if its encoding is in doubt."""
     import chardet
 
     data = _COLOUR_CODE.sub(b"", data)
-    encoding = chardet.detect(data, max_bytes=len(data), prefer_superset=True)["encoding"]
-    if not encoding:
+    guess = chardet.detect(data, max_bytes=len(data), prefer_superset=True)["encoding"]
+    if not guess:
         raise Invalid(f"it is binary. The formats are {FORMATS}.")
-    sure = charset or data.isascii() or encoding.lower().startswith("utf")
-    return tidy(data.decode(charset or encoding, "replace")), None if sure else encoding
+    text = tidy(data.decode(charset or guess, "replace"))
+    # chardet cannot be told to prefer UTF-8, and one stray byte makes it choose a legacy encoding.
+    if not (charset or data.isascii() or guess.lower().startswith("utf")):
+        return text, [
+            f"It is not UTF-8, so it was read as {guess}, which is a guess. "
+            "If its letters look wrong, save it as UTF-8."
+        ]
+    return text, ["Some characters could not be read, and show as “\ufffd”."] * ("\ufffd" in text)

@@ -92,3 +92,13 @@ FROM unnest(:ids::bigint[], :positions::integer[])
     WITH ORDINALITY AS wanted (index_id, position, number)
 JOIN document_passages USING (index_id, position)
 ORDER BY number
+
+-- name: page
+-- The passages of one page. A document without pages is read in parts of :part characters.
+SELECT start, text, page, heading, header FROM document_passages
+WHERE index_id = :index_id AND coalesce(page, start / :part + 1) = :page::bigint
+ORDER BY position
+
+-- name: last_page
+SELECT coalesce(page, start / :part + 1) FROM document_passages
+WHERE index_id = :index_id ORDER BY position DESC LIMIT 1

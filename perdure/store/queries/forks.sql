@@ -57,10 +57,10 @@ WITH parent AS (
     LEFT JOIN kept ON kept.key = m.read_by
     WHERE m.run = :parent AND coalesce(reader.first_step, (SELECT step_count + 1 FROM parent)) <= :cut
 ), copied_sources AS (
-    INSERT INTO sources SELECT :run, n, key, url, title, text, retrieved_at, step_number
+    INSERT INTO sources SELECT :run, n, key, url, title, text, retrieved_at, step_number, text_id, warnings
     FROM sources WHERE run = :parent AND step_number < :cut
 ), copied_passages AS (
-    INSERT INTO passages SELECT :run, step_number, source, start, rank, page, text
+    INSERT INTO passages SELECT :run, step_number, source, start, rank, page, text, heading, header
     FROM passages WHERE run = :parent AND step_number < :cut
 ), copied_links AS (
     INSERT INTO links SELECT :run, hash, url FROM links WHERE run = :parent AND :cut > 1

@@ -21,7 +21,10 @@ SELECT FROM runs WHERE run_id = :run_id FOR NO KEY UPDATE;
 SELECT s.*, r.request, r.citations, r.last_event_id,
        ARRAY(SELECT text FROM messages WHERE run = r.id AND read_by IS NULL ORDER BY n) AS unread_messages,
        (SELECT coalesce(json_agg(x ORDER BY n), '[]')
-        FROM (SELECT n, title, url, retrieved_at FROM sources WHERE run = r.id) x) AS sources,
+        FROM (SELECT n, title, url, retrieved_at, warnings FROM sources WHERE run = r.id) x) AS sources,
+       ARRAY(SELECT name || ': ' || unnest(warnings) FROM documents
+             WHERE id = ANY (ARRAY(SELECT json_array_elements_text((r.request -> 'documents')::json)))
+             ORDER BY name, id) AS warnings,
        (SELECT coalesce(json_agg(x ORDER BY step_number), '[]') FROM (
             SELECT step_number, stage, status, tool_name, tool_args, llm_response_raw, text,
                    tokens_used, tokens_estimated, cost, latency_ms, model_ms, tool_ms, timestamp,

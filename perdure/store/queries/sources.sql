@@ -1,41 +1,51 @@
 -- name: find
-SELECT n, title, url, retrieved_at, text FROM sources WHERE run = :run AND key = :key;
+SELECT n, title, url, retrieved_at, warnings, text FROM sources WHERE run = :run AND key = :key;
 
 -- name: get
-SELECT n, title, url, retrieved_at, text FROM sources WHERE run = :run AND n = :n;
+SELECT n, title, url, retrieved_at, warnings, coalesce(s.text, shared.text) AS text
+FROM sources s LEFT JOIN document_texts shared ON shared.id = text_id
+WHERE run = :run AND n = :n;
 
 -- name: all
-SELECT n, title, url, retrieved_at FROM sources WHERE run = :run ORDER BY n;
+SELECT n, title, url, retrieved_at, warnings FROM sources WHERE run = :run ORDER BY n;
 
 -- name: texts
-SELECT n, title, url, retrieved_at,
-       CASE WHEN octet_length(text) <= :longest THEN text END AS text
-FROM sources WHERE run = :run ORDER BY n;
+SELECT n, title, url, retrieved_at, warnings,
+       CASE WHEN octet_length(coalesce(s.text, shared.text)) <= :longest
+           THEN coalesce(s.text, shared.text) END AS text
+FROM sources s LEFT JOIN document_texts shared ON shared.id = text_id
+WHERE run = :run ORDER BY n;
 
 -- name: add
-SELECT add_source(:run, :step, :key, :url, :title, :text, now());
+SELECT add_source(:run, :step, :key, :url, :title, :text, now(), NULL, :warnings);
 
 -- name: add_document
-SELECT add_source(:run, :step, 'document:' || id, name, title, text, now())
-FROM documents WHERE id = :document;
+-- A document that is read again becomes another source, since its passages' offsets differ.
+-- Release 0.1's readings keep the key that its runs have.
+SELECT add_source(
+    :run, :step, 'document:' || id || CASE WHEN reader > 1 THEN ':' || text_id ELSE '' END,
+    name, title, NULL, now(), text_id, warnings)
+FROM (SELECT id, name, title, reader, text_id, warnings FROM documents
+      WHERE id = :document AND text_id = :text_id FOR SHARE) AS document;
 
 -- name: copy
 -- A page gets a key of its own, so that a new search reads it afresh. A document never changes.
 SELECT add_source(
     :run, :step,
     CASE WHEN key ~ '^(document|recalled):' THEN key ELSE concat('recalled:', run, ':', n) END,
-    url, title, text, retrieved_at)
-FROM sources WHERE run = :other AND n = :n;
+    url, title, text, retrieved_at, text_id, warnings)
+FROM (SELECT * FROM sources WHERE run = :other AND n = :n FOR KEY SHARE) AS theirs;
 
 -- name: show
-INSERT INTO passages (run, step_number, source, start, page, text, rank)
+INSERT INTO passages (run, step_number, source, start, page, text, heading, header, rank)
 SELECT :run, :step, p.*
-FROM unnest(:sources::integer[], :starts::integer[], :pages::integer[], :texts::text[])
-    WITH ORDINALITY AS p
+FROM unnest(
+    :sources::integer[], :starts::integer[], :pages::integer[], :texts::text[],
+    :headings::text[], :headers::text[]) WITH ORDINALITY AS p
 ON CONFLICT DO NOTHING;
 
 -- name: shown
-SELECT source, start, text, page FROM (
+SELECT source, start, text, page, heading, header FROM (
     SELECT DISTINCT ON (source, start) * FROM passages
     WHERE run = :run AND step_number >= :since
     ORDER BY source, start, rank, step_number) p
