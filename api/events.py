@@ -55,7 +55,7 @@ async def stream_events(
 
 @router.get("/events")
 async def list_events(client: Perdure, run_id: str, after: After = 0) -> Events:
-    """The stream's next events, up to 200, without waiting and without `delta`."""
+    """The stream's next events, up to 200 or about 500 KB, without waiting and without `delta`."""
     return Events(events=await client.events(run_id, after=after))
 
 

@@ -93,9 +93,19 @@ async def get_a_run(
 
 
 @router.delete("/{run_id}", status_code=204, **_READ)
-async def delete_a_run(client: Perdure, run_id: str) -> None:
-    """Stops it, and removes its steps, sources, memory and Temporal history. Its forks stay."""
-    await client.delete(run_id)
+async def delete_a_run(
+    client: Perdure,
+    run_id: str,
+    copies: Annotated[bool, Query(description="Also delete the runs in `/copies`.")] = False,
+) -> None:
+    """Stops it, and removes its steps, sources, memory and Temporal history."""
+    await client.delete(run_id, copies=copies)
+
+
+@router.get("/{run_id}/copies", **_READ)
+async def list_copies(client: Perdure, run_id: str) -> list[str]:
+    """The runs that may hold this one's text: its forks, those that recalled it, and theirs."""
+    return [*await client.copies(run_id)]
 
 
 @router.get("/{run_id}/answer", **_READ)

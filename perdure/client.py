@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
@@ -276,11 +277,27 @@ class Client:
             await self._runs.cancel(run)  # Here too, so that it holds even with no worker up.
         return await self.get(run_id)
 
-    async def delete(self, run_id: str) -> None:
-        """Remove a run with its steps, sources, memory and Temporal history. Its forks stay."""
+    async def delete(self, run_id: str, *, copies: bool = False) -> Sequence[str]:
+        """Remove a run with its steps, sources, memory and Temporal history.
+
+        Returns the runs that may still hold its text. With `copies`, those are removed too.
+        """
         run = await self._runs.record(run_id)
+        remaining = await self._runs.copies(run)
+        for copy in remaining if copies else ():
+            with suppress(NotFound):
+                await self.delete(copy)
         await (await self.workflows()).delete(run)
         await self._runs.delete(run.id)
+        return [] if copies else remaining
+
+    async def copies(self, run_id: str) -> Sequence[str]:
+        """The runs that may hold this one's text: its forks, those that recalled it, and theirs."""
+        return await self._runs.copies(await self._runs.record(run_id))
+
+    async def ended_before(self, age: timedelta) -> Sequence[str]:
+        """The ids of the runs that ended longer ago than `age`, such as for `delete`."""
+        return await self._runs.ended_before(age)
 
     # The stack
 

@@ -20,6 +20,15 @@ from perdure.testing.client import scripted_settings
 from perdure.tools.context import ToolContext
 from tests.support import TOOLS, Ledger, Processes
 
+QUICK = ("tests/unit/", "tests/integration/test_agent.py", "tests/integration/test_histories.py")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(QUICK):
+            item.add_marker(pytest.mark.quick)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_outside_settings():

@@ -10,6 +10,7 @@ from perdure.spec import RESEARCH_TOOLS
 from perdure.store.journal import NewStep, NewTurn
 from perdure.store.memory import Memory
 from perdure.store.notes import Recalled, read_notebook, sql
+from perdure.store.runs import Runs
 from perdure.store.sources import Sources
 from perdure.text import preview
 from perdure.urls import web_url
@@ -53,6 +54,8 @@ async def _take_over(context: TurnContext, run: UUID, most: int) -> list[Recalle
     findings = (await read_notebook(database, run)).findings
     notes = [(f.question, f.note, cited(f.note, sources)) for f in findings if f.note]
     notes = [(question, note, ns) for question, note, ns in notes if ns and ns <= permitted][:most]
+    if notes:
+        await Runs(database).mark_copied(context.turn.run, run)
     numbers = {}
     for n in sorted({n for _, _, ns in notes for n in ns}):
         if copy := await ours.copy(theirs, n):

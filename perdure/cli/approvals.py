@@ -13,7 +13,7 @@ from perdure.cli.output import STDERR, escape_controls, say, write
 from perdure.cli.progress import Progress
 from perdure.cli.render import to_json
 from perdure.client import Client
-from perdure.contracts import Run, Step, StepStatus
+from perdure.contracts import Run, Step, StepStatus, WaitingFor
 from perdure.errors import Conflict, Invalid, PerdureError
 from perdure.text import preview
 
@@ -51,6 +51,10 @@ class Approvals:
 
     async def _handle(self, step: Step) -> None:
         async with self._terminal:
+            if step.waiting_reason:
+                say(step.waiting_reason, style="yellow")
+            if step.waiting_for is not WaitingFor.APPROVAL:
+                return
             if _can_ask():
                 with self._progress.paused(), suppress(EOFError):
                     await self._ask(step)

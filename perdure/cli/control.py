@@ -1,7 +1,9 @@
 """Commands that act on a run from outside."""
 
 import getpass
+import re
 from contextlib import suppress
+from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +12,7 @@ from perdure.cli.command import RunId, argument, command, option
 from perdure.cli.flags import JSON, read_json, text_argument
 from perdure.cli.output import say
 from perdure.cli.session import connect, warn_if_no_worker
+from perdure.errors import Invalid
 
 app = typer.Typer()
 
@@ -61,18 +64,46 @@ async def cancel(id: RunId) -> None:
         say(f"Run {id} is cancelled. To go on: perdure resume {id}")
 
 
-@command(app, "perdure delete k3x9")
-async def delete(ids: Annotated[list[str], argument("ID", "The runs' ids.")]) -> None:
+@command(app, "perdure delete k3x9 --copies", "perdure delete --older-than 90d")
+async def delete(
+    ids: Annotated[list[str] | None, argument("ID", "The runs' ids.")] = None,
+    older_than: Annotated[
+        str | None,
+        option("AGE", "Runs that ended longer ago than `90d`, `12h` or so."),
+    ] = None,
+    copies: Annotated[
+        bool, typer.Option("--copies", help="Also their forks, and the runs that recalled them.")
+    ] = False,
+) -> None:
     """Remove runs for good.
 
-    Their steps, sources, memory and Temporal history go too. Their forks stay.
+    Their steps, sources, memory and Temporal history go too. It says what still holds their text.
     """
+    if bool(ids) == (older_than is not None):
+        raise Invalid("Give either the ids of runs or --older-than.")
+    age = None if older_than is None else _age(older_than)
     async with connect() as client:
-        for run_id in ids:  # If one id is wrong, nothing is deleted.
-            await client.get(run_id, steps=False)
-        for run_id in dict.fromkeys(ids):
+        chosen = dict.fromkeys(ids or () if age is None else await client.ended_before(age))
+        remaining, documents = dict[str, None](), set[str]()
+        for run_id in chosen:  # If one id is wrong, nothing is deleted.
+            documents.update((await client.get(run_id, steps=False)).request.documents)
+            remaining |= dict.fromkeys(c for c in await client.copies(run_id) if c not in chosen)
+        for run_id in chosen | remaining if copies else chosen:
             await client.delete(run_id)
             say(f"Deleted run {run_id}.")
+        if not chosen:
+            say(f"No run ended more than {older_than} ago.")
+        if remaining and not copies:
+            say("Forks, and runs that recalled them, may still hold their text. To remove those:")
+            say(f"  perdure delete {' '.join(remaining)}", style="yellow")
+        if documents:
+            say(f"Their {len(documents):,} uploaded documents stay: see perdure documents --help")
+
+
+def _age(text: str) -> timedelta:
+    if not (match := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([dhms]?)", text.strip())):
+        raise Invalid(f"--older-than is {text!r:.50}. Give an age such as 90d, 12h or 30m.")
+    return timedelta(seconds=float(match[1]) * {"s": 1, "m": 60, "h": 3_600}.get(match[2], 86_400))
 
 
 def user_name() -> str | None:

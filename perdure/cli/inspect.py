@@ -14,6 +14,7 @@ from perdure.errors import Invalid, NotFound
 
 if TYPE_CHECKING:
     from perdure import Client
+    from perdure.contracts import Replay, ToolInfo
 
 app = typer.Typer()
 
@@ -135,18 +136,20 @@ async def tools(as_json: AsJson = False) -> None:
     They are those of the worker that is up, or else those that a worker would find.
     """
     async with connect(read_only=True) as client:
-        if profile := await client.profile():
-            found = profile.tools
-        else:
-            from perdure.tools.discovery import open_toolbox
-
-            with redirect_stdout(STDERR):
-                async with open_toolbox(client.settings, client.database) as toolbox:
-                    found = [tool.info for tool in toolbox.values()]
+        found = profile.tools if (profile := await client.profile()) else await _local_tools(client)
     if as_json:
         emit_json({"tools": found})
     else:
         render.tools(found)
+
+
+async def _local_tools(client: "Client") -> list["ToolInfo"]:
+    """Those that a worker would find, if it started here and now."""
+    from perdure.tools.discovery import open_toolbox
+
+    with redirect_stdout(STDERR):
+        async with open_toolbox(client.settings, client.database) as toolbox:
+            return [tool.info for tool in toolbox.values()]
 
 
 @command(app, "perdure replay k3x9", "perdure replay --all")
@@ -160,20 +163,26 @@ async def replay(
     """Check a run's history against today's code.
 
     No model or tool is called. The exit code is 1 if the code would now decide otherwise.
+    It also warns if a run in flight needs a tool that is missing here, or that has changed.
     """
     if every == (id is not None):
         raise Invalid("Give either a run's id or --all.")
     async with connect() as client:
         if id is None:
             return await _replay_all(client, as_json)
-        result = await client.replay(id)
+        ended = (await client.get(id, steps=False)).status.final
+        result = await client.replay(id, tools=None if ended else await _local_tools(client))
         if as_json:
             emit_json(result)
         else:
             for step in (await client.get(id)).steps:
                 print_lines(STDOUT, render.step_lines(step))
             verdict, style = ("matches", "green") if result.matches else ("does not match", "red")
+            if result.matches and result.older_code:
+                verdict = "replays from its journal"
             emit(f"Run {id} {verdict}. {result.detail}", style=style)
+            for warning in result.warnings:
+                emit(f"Warning: {warning}", style="yellow")
     return Exit.OK if result.matches else Exit.FAILED
 
 
@@ -183,27 +192,35 @@ async def _replay_all(client: "Client", as_json: bool) -> int:
     pages = [await client.list(limit=500)]
     while cursor := pages[-1].next:
         pages.append(await client.list(limit=500, cursor=cursor))
-    run_ids = [run.run_id for page in pages for run in page.runs]
-    departures, missing = dict[str, str](), list[str]()
+    runs = [run for page in pages for run in page.runs]
+    tools = None if all(run.status.final for run in runs) else await _local_tools(client)
+    results, missing = dict[str, "Replay"](), list[str]()
 
     async def work() -> None:
-        for run_id in queue:
+        for run in queue:
             try:
-                if not (result := await client.replay(run_id)).matches:
-                    departures[run_id] = result.detail
+                results[run.run_id] = await client.replay(run.run_id, tools=tools)
             except NotFound:
-                missing.append(run_id)
+                missing.append(run.run_id)
 
     with progress_bar() as bar:
-        queue = iter(bar.track(run_ids, description="Replaying"))
+        queue = iter(bar.track(runs, description="Replaying"))
         await asyncio.gather(*(work() for _ in range(_REPLAYS_AT_ONCE)))
-    checked = len(run_ids) - len(missing)
+    departures = {id: result.detail for id, result in results.items() if not result.matches}
+    warnings = {id: result.warnings for id, result in results.items() if result.warnings}
+    older = [id for id, result in results.items() if result.older_code]
     if as_json:
-        summary = {"matches": not departures, "checked": checked}
-        emit_json(summary | {"departures": departures, "without_history": missing})
+        summary = {"matches": not departures, "checked": len(results), "departures": departures}
+        emit_json(summary | {"older_code": older, "warnings": warnings, "without_history": missing})
     else:
         for run_id, detail in departures.items():
             emit(f"Run {run_id} does not match. {detail}", style="red")
-        gone = f" Temporal no longer has the history of {len(missing):,} more." if missing else ""
-        emit(f"{checked - len(departures):,} of {checked:,} runs match today's code.{gone}")
+        for run_id, lines in warnings.items():
+            emit(f"Warning for run {run_id}: {' '.join(lines)}", style="yellow")
+        current = len(results) - len(older)
+        emit(f"{current - len(departures):,} of {current:,} runs match today's code.")
+        if older:
+            emit(f"Older code recorded {len(older):,} more, which replay from the journal.")
+        if missing:
+            emit(f"Temporal no longer has the history of {len(missing):,} more.")
     return Exit.FAILED if departures else Exit.OK

@@ -62,9 +62,9 @@ class Progress:
                     self._open_steps.pop(update.step_number, None)
                     self._print(step_lines(update))
             case StatusChange():
-                # A wait with no end is for a person, whom `Approvals` asks.
-                for_a_person = update.status is Status.WAITING and not update.waiting_until
-                if update.reason and not (for_a_person or update.status.final or self._paused):
+                # A wait with no end is a step's, which `Approvals` explains.
+                for_a_step = update.status is Status.WAITING and not update.waiting_until
+                if update.reason and not (for_a_step or update.status.final or self._paused):
                     until = (
                         f"Until {moment(update.waiting_until)}: " if update.waiting_until else ""
                     )
@@ -114,7 +114,7 @@ class Progress:
 
 def _waiting(until: datetime | None) -> str:
     if until is None:
-        return "Waiting for a person"
+        return "Waiting"
     return f"Waiting, {duration(max(0, (until - datetime.now(UTC)).total_seconds()))} to go"
 
 

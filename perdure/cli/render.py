@@ -69,7 +69,7 @@ def run(found: Run) -> None:
         emit("")
     answer(found)
     for each in found.steps:
-        if each.status == "waiting":
+        if each.waiting_for == "approval":
             say(f"To let it run: perdure approve {found.run_id} {each.step_number}")
     resume_hint(found)
 
@@ -100,6 +100,7 @@ def step(found: Step, prompt: Prompt | None, *, as_json: bool) -> None:
     if found.tool_name:
         _section(f"Call of {found.tool_name}", to_json(found.tool_args, indent=2))
     _section("Result", found.tool_result)
+    _section("Result that came after the timeout", found.late_result)
 
 
 def tools(found: Sequence[ToolInfo]) -> None:
@@ -169,7 +170,8 @@ def headline(step: Step) -> Line:
     subject = "" if _questions(step) is not None else preview_arguments(step.tool_args, _WIDTH)
     line = [(f"{step.step_number:>3} ", "dim"), (name, f"bold {colour(step.status)}")]
     if step.status not in ("completed", "running"):
-        line.append((f" ({step.status.replace('_', ' ')})", colour(step.status)))
+        status = step.status.replace("_", " ") + ", outcome unknown" * step.outcome_unknown
+        line.append((f" ({status})", colour(step.status)))
     if step.completed_at:
         line.append((f" {duration(step.latency_ms / 1000)}", "dim"))
     return [*line, (f"  {subject or preview(step.question or '', _WIDTH)}", "")]
@@ -186,6 +188,8 @@ def step_lines(step: Step) -> Iterator[Line]:
         outcome = step.tool_result or (step.text if step.stage == "research" else None)
         if outcome:
             yield [(f"    {preview(outcome, _WIDTH)}", "dim")]
+    if step.late_result:
+        yield [(f"    It later returned: {preview(step.late_result, _WIDTH)}", "yellow")]
 
 
 def answer(run: Run) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from hashlib import sha256
 from typing import Any
 from uuid import UUID
@@ -222,6 +222,15 @@ class Runs:
 
     async def cancel(self, run: RunRecord) -> None:
         await self._database.rows(sql.cancel, run=run.id)
+
+    async def copies(self, run: RunRecord) -> list[str]:
+        return [run_id for (run_id,) in await self._database.rows(sql.copies, run=run.id)]
+
+    async def mark_copied(self, run: UUID, origin: UUID) -> None:
+        await self._database.rows(sql.mark_copied, run=run, origin=origin)
+
+    async def ended_before(self, age: timedelta) -> list[str]:
+        return [run_id for (run_id,) in await self._database.rows(sql.ended_before, age=age)]
 
     async def delete(self, run: UUID) -> None:
         await self._database.rows(sql.delete, run=run)

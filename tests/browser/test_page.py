@@ -313,13 +313,25 @@ async def test_a_run_is_steered_cancelled_resumed_and_deleted(page, client, mode
     await button(page.get_by_role("dialog"), "Resume").click()
     await expect(page.locator(".prose")).to_have_text("All done")
 
+    fork = await client.wait((await client.fork(run_id)).run_id)
     await button(page, "Delete").click()
+    await page.get_by_label("Also delete 1 run that forked").check()
     await button(page.get_by_role("dialog"), "Delete").click()
     await page.wait_for_url("/")
-    with pytest.raises(NotFound):
-        await client.get(run_id)
+    for deleted in (run_id, fork.run_id):
+        with pytest.raises(NotFound):
+            await client.get(deleted)
     await page.go_back()
     await expect(page.get_by_role("heading")).to_have_text("There is no such run")
+
+
+async def test_a_payment_of_unknown_outcome_says_so_to_whoever_approves_it(
+    page, model, ledger, watch
+):
+    model.script(*[call("pay_and_drop", amount=5)] * 2)
+    await watch("Pay", context=ledger.context)
+    await expect(card(page, 1)).to_contain_text("Outcome unknown")
+    await expect(card(page, 2)).to_contain_text("The same call in step 1 may take effect")
 
 
 async def test_a_reload_and_a_restart_in_mid_stream_lose_and_double_nothing(

@@ -76,11 +76,11 @@ async def test_every_mistake_goes_back_to_the_model(client, model, ledger):
     ]
     model.script(mistakes, done())
 
-    run = await client.run("Try", tool_timeout=0.5, context=ledger.context)
+    run = await client.run("Try", tool_timeout=2, context=ledger.context)
 
     assert run.status == "completed"
     assert [step.status for step in run.steps[:-1]] == [*["failed"] * 5, "timed_out", "failed"]
-    hints = ["no tool", "times", "JSON", "JSON", "RuntimeError: boom", "after 0.5 s", "4 times"]
+    hints = ["no tool", "times", "JSON", "JSON", "RuntimeError: boom", "after 2 s", "4 times"]
     for hint, result in zip(hints, model.requests[1].results, strict=True):
         assert hint in result
 

@@ -105,6 +105,36 @@ async def test_a_stored_run_can_be_read_replayed_and_deleted(perdure, client, mo
     assert (gone.code, gone.err.count("\n")) == (2, 1)
 
 
+async def test_delete_says_what_still_holds_a_runs_text_and_can_remove_it(perdure, client, model):
+    model.respond(lambda _: "Noted")
+    runs = [await client.run("A secret")]
+    for _ in range(3):
+        runs.append(await client.wait((await client.fork(runs[-1].run_id, message="More")).run_id))
+    first, second, third, fourth = (run.run_id for run in runs)
+
+    assert f"perdure delete {third} {fourth}\n" in (await perdure("delete", second)).err
+    assert (await perdure("delete", first, "--copies")).err.count("Deleted") == 3
+    assert not (await client.list(q=fourth)).runs
+
+
+async def test_delete_older_than_removes_only_runs_that_ended_that_long_ago(perdure, client, model):
+    model.respond(lambda _: "Done")
+    old, new = await client.run("Old"), await client.run("New")
+    long_ago = "UPDATE runs SET completed_at = now() - interval '400 days' WHERE run_id = $1"
+    await client.database.pool.execute(long_ago, old.run_id)
+    assert (await perdure("delete", "--older-than", "a year")).code == 2
+    assert (await perdure("delete", "--older-than", "365d")).err == f"Deleted run {old.run_id}.\n"
+    assert await client.get(new.run_id) == new
+
+
+async def test_replay_warns_before_a_deploy_that_lacks_a_tool(client, model, tmp_path, name):
+    model.script(call("pay", amount=80))
+    await waiting(client, (await client.start("Pay", run_id=name, tools=["pay"])).run_id)
+    async with Shell(client.settings.model_copy(update={"tools": None}), tmp_path) as perdure:
+        replayed = await perdure("replay", name)
+    assert "Warning: The tool pay is missing" in replayed.out
+
+
 async def test_a_pipe_names_the_approval_and_waits_for_it(perdure, client, model, ledger, name):
     model.script(call("pay", amount=80), "Paid")
     context = json.dumps(ledger.context)

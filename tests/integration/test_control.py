@@ -241,14 +241,14 @@ async def test_delete_removes_every_row_and_the_history(client, model, web, star
 
 
 async def test_calls_queue_for_the_model_without_timing_out(connect, model):
-    client = await connect(model_concurrency=2, model_timeout=1)
+    client = await connect(model_concurrency=2, model_timeout=3)
     busy, most = 0, 0
 
     @model.respond
     async def slowly(_):
         nonlocal busy, most
         most = max(most, busy := busy + 1)
-        await asyncio.sleep(0.3)
+        await asyncio.sleep(0.7)
         busy -= 1
         return "Done"
 

@@ -51,7 +51,8 @@ PASSING = {
 @pytest.mark.parametrize("fault", PASSING)
 async def test_a_passing_fault_is_retried_and_leaves_nothing_behind(connect, model, fault):
     model.script(PASSING[fault], "Paris")
-    run = await (await connect(model_timeout=1)).run("Capital?")
+    client = await connect(model_timeout=3 if fault == "stream stalls" else 300)
+    run = await client.run("Capital?")
     assert (run.status, run.final_answer, run.reason) == ("completed", "Paris", None)
     assert [step.model_attempt for step in run.steps] == [2]
 

@@ -225,8 +225,8 @@ async def test_recalled_notes_are_cited_without_a_new_search(client, model, web,
     assert second.sources[0].retrieved_at == first.sources[0].retrieved_at
     assert second.citations[0].supported
 
-    await client.delete(first.run_id)
-    await client.delete(second.run_id)
+    assert await client.copies(first.run_id) == [second.run_id]
+    await client.delete(first.run_id, copies=True)
     assert "No related" in (await research(client, goal, memory=True)).steps[0].tool_result
 
 

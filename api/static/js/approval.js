@@ -37,14 +37,16 @@ export function approvalForm(stepPath, step, shown) {
       submit: ({ reason }) => decide({ approved: false, reason: reason.trim() || null }),
     });
 
-  const editable = !isPlan && Object.keys(step.tool_args).length > 0;
+  const approvable = step.waiting_for === "approval";
+  const editable = approvable && !isPlan && Object.keys(step.tool_args).length > 0;
   const buttons = h(
     "div.buttons",
-    h("button.button.primary", icon("check"), "Approve"),
+    approvable && h("button.button.primary", icon("check"), "Approve"),
     editable && button("pen", "Edit", edit),
     button("close", "Deny", deny),
   );
-  return form(".approval.stack", approve, area, h("p.problem"), buttons);
+  const reason = step.waiting_reason && h("p", step.waiting_reason);
+  return form(".approval.stack", approve, reason, area, h("p.problem"), buttons);
 }
 
 /** Text is edited as text, and anything else as JSON. */

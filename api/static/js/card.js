@@ -73,6 +73,7 @@ export class Card {
       step.proposed_args && part("What the model proposed", json(step.proposed_args)),
       !step.tool_name && step.text && part("Text", plain(step.text)),
       outcome,
+      step.late_result && part("Returned after its timeout", plain(step.late_result)),
       history(step).map((line) => h("p.muted", line)),
       h(
         "div.card-foot",
@@ -113,6 +114,7 @@ export function titleOf(step) {
 
 function headline(step) {
   const attempt = Math.max(step.model_attempt, step.tool_attempt);
+  const outcome = step.waiting_for === "worker" ? "Needs a worker" : OUTCOMES[step.status];
   const figures = [
     step.tokens_used > 0 && `${compact(step.tokens_used)} tok`,
     duration(step.latency_ms),
@@ -123,7 +125,8 @@ function headline(step) {
     h("span.card-gist", preview(gist(step), 280)),
     step.inherited && h("span.tag", "Inherited"),
     attempt > 1 && h("span.tag.retry", `Attempt ${attempt}`),
-    OUTCOMES[step.status] && h("span.tag.outcome", OUTCOMES[step.status]),
+    outcome && h("span.tag.outcome", outcome),
+    step.outcome_unknown && h("span.tag.outcome", "Outcome unknown"),
     h("span.card-figures", step.completed_at && figures.filter(Boolean).join(" · ")),
     h("span.card-number", h("span.unseen", "Step "), step.step_number),
   ];

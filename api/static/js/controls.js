@@ -3,6 +3,7 @@
 import { get, newRunId, post, remove, runPath } from "./api.js";
 import { ask, field, form } from "./dialog.js";
 import { h } from "./dom.js";
+import { count } from "./format.js";
 import { icon } from "./icons.js";
 import { limitFields, limitsIn } from "./limits.js";
 import { composerBox } from "./parts.js";
@@ -53,14 +54,17 @@ async function fork(run, changes) {
   navigate(runPath((await post(`${runPath(run.run_id)}/fork`, changes)).run_id));
 }
 
-export function deleteDialog({ run }) {
+export async function deleteDialog({ run }) {
+  const { length } = await get(`${runPath(run.run_id)}/copies`);
+  const label = `Also delete ${count(length, "run")} that forked or recalled it, and may hold its text`;
   return ask({
     title: "Delete this run?",
-    note: "Its steps, sources, memory and Temporal history go for good. Its forks stay.",
+    note: "Its steps, sources, memory and Temporal history go for good. Uploaded documents stay.",
+    fields: length > 0 && h("label", h("input", { type: "checkbox", name: "copies" }), ` ${label}`),
     confirm: "Delete",
     danger: true,
-    async submit() {
-      await remove(runPath(run.run_id));
+    async submit({ copies }) {
+      await remove(`${runPath(run.run_id)}?copies=${Boolean(copies)}`);
       navigate("/");
     },
   });

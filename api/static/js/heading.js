@@ -88,7 +88,8 @@ export class Heading {
     }
     if (awaited) {
       const review = button(null, "Review", () => this.reveal(awaited));
-      return notice("warn", "Waiting for you", reason, review);
+      const forWorker = this.state.steps[awaited - 1]?.waiting_for === "worker";
+      return notice("warn", forWorker ? "Waiting for a worker" : "Waiting for you", reason, review);
     }
     if (until)
       return notice("info", `Waiting until ${new Date(until).toLocaleTimeString()}`, reason);

@@ -29,6 +29,7 @@ ALTER TABLE runs
     ADD spec json,  -- what the request resolved to; null until a worker has seen it
     ADD turns_before integer NOT NULL DEFAULT 0,  -- inherited by a follow-up, and outside max_iter
     ADD unknown_calls jsonb NOT NULL DEFAULT '[]',  -- of a fork: what its parent may do, or have done
+    ADD copied_from uuid[] NOT NULL DEFAULT '{}',  -- the runs that it forked or recalled, and theirs
     ADD workflow_version integer,  -- of the code that opened it
     ADD restarting boolean NOT NULL DEFAULT false,  -- the next reset is ours, and not a resume
     ADD steps_to_wake integer[] NOT NULL DEFAULT '{}';  -- with news that the workflow may not have
@@ -45,7 +46,18 @@ WHERE status <> 'completed';
 ALTER TABLE runs DROP unsignalled;
 CREATE INDEX ON runs (task_queue) WHERE completed_at IS NULL AND (steps_to_wake <> '{}' OR execution IS NULL);
 CREATE INDEX ON runs (task_queue, workflow_version) WHERE status = 'running';
-CREATE INDEX ON runs (parent_run_id) WHERE parent_run_id IS NOT NULL;
+WITH RECURSIVE direct AS (
+    SELECT copy.id, origin.id AS origin FROM runs copy JOIN runs origin
+        ON origin.run_id = copy.parent_run_id AND origin.position < copy.position
+    UNION
+    SELECT t.run, origin.id FROM turns t, json_array_elements(t.result -> 'notes') note, runs origin
+    WHERE t.stage = 'recall' AND origin.run_id = note ->> 'run_id'
+), copies AS (
+    TABLE direct UNION SELECT c.id, d.origin FROM copies c JOIN direct d ON d.id = c.origin
+)
+UPDATE runs SET copied_from = origins
+FROM (SELECT id, array_agg(origin) AS origins FROM copies GROUP BY id) c WHERE runs.id = c.id;
+CREATE INDEX ON runs USING gin (copied_from) WHERE copied_from <> '{}';
 
 ALTER TABLE steps
     DROP retries,

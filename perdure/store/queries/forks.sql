@@ -67,6 +67,7 @@ WITH parent AS (
 )
 UPDATE runs SET
     step_count = :cut - 1, last_event_id = :cut - 1, rounds = (SELECT coalesce(max(round), 0) FROM kept),
+    copied_from = parent.copied_from || parent.id,
     turns_before = least(
         parent.turns_before, (SELECT coalesce(max(number), 0) FROM kept WHERE branch = 'main')),
     -- Calls that the parent may have made, or may yet make, and that no copied step accounts for.

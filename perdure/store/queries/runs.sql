@@ -106,6 +106,20 @@ WHERE id = :run;
 -- Take back a run's ending.
 SELECT reopen_run(:run);
 
+-- name: copies
+-- The runs that may hold text of this one: its forks, those that recalled it, and theirs.
+SELECT run_id FROM runs WHERE copied_from <> '{}' AND copied_from @> ARRAY[:run::uuid] AND id <> :run
+ORDER BY position;
+
+-- name: mark_copied
+-- Note that a run has taken text from another.
+UPDATE runs r SET copied_from = ARRAY(SELECT DISTINCT unnest(r.copied_from || origin.copied_from || origin.id))
+FROM runs origin WHERE r.id = :run AND origin.id = :origin;
+
+-- name: ended_before
+-- The runs that ended longer ago than an interval, oldest first.
+SELECT run_id FROM runs WHERE now() - completed_at > :age ORDER BY position;
+
 -- name: delete
 -- Remove a run, and wake its readers.
 WITH gone AS (DELETE FROM runs WHERE id = :run RETURNING id)
