@@ -21,7 +21,7 @@ from perdure.contracts import RunRequest
 from perdure.local.drill import script
 from perdure.local.drill.cluster import TIMEOUT, Cluster, Victim
 from perdure.local.drill.services import Hold, Services
-from perdure.runtime.activities import HEARTBEAT_EVERY
+from perdure.runtime.interceptor import HEARTBEAT_EVERY
 from perdure.testing import ScriptedModel, ScriptedWeb
 
 TARGET = 10
