@@ -12,6 +12,7 @@ from perdure.api.app import MonitoringApp, create_app
 from perdure.api.guard import is_loopback
 from perdure.client import Client
 from perdure.errors import Misconfigured
+from perdure.local.stack import check_not_reserved
 from perdure.runtime.metrics import WorkerMetrics
 from perdure.settings import Settings
 
@@ -49,6 +50,7 @@ async def serve_metrics(client: Client, port: int, worker: WorkerMetrics) -> Asy
 def _bind(
     settings: Settings, host: str, port: int, setting: str = "--port or PERDURE_PORT"
 ) -> socket.socket:
+    check_not_reserved(settings, port, setting)
     if not is_loopback(host) and not settings.api_token:
         raise Misconfigured(
             f"Listening on {host or 'every address'} would let anyone who can reach it start runs "

@@ -1,4 +1,4 @@
-"""Temporal, as clients and the sweeper use it: to start, wake, restart, stop and delete workflows."""
+"""Starting, waking, restarting, stopping and deleting workflows, for clients and the sweeper."""
 
 import asyncio
 from collections.abc import Iterator

@@ -8,13 +8,13 @@ import json
 import re
 import time
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import jsonschema_rs
 import regex
-from jsonschema import Draft202012Validator, ValidationError
+from jsonschema import Draft3Validator, Draft202012Validator, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
@@ -36,6 +36,12 @@ _MATCH_SECONDS = 0.25  # For one `pattern`, which can backtrack for years.
 _SCHEMA_SECONDS = 1  # Of CPU time, for `check_schema`.
 _VALUE_SECONDS = 3  # For `find_mistakes`, which allows a large value more.
 _VALUE_SECONDS_PER_MB = 20
+# The keywords that `jsonschema_rs` applies, and what to say of a value that fails each.
+_DELEGATED = {
+    "uniqueItems": "has non-unique elements",
+    "multipleOf": "is not a multiple of {}",
+    "format": "is not a valid {}",
+}
 _FORMAT_EXAMPLES = {
     "date": "2030-01-31",
     "time": "09:30:00Z",
@@ -49,8 +55,10 @@ def check_schema(schema: dict[str, Any]) -> None:
     deadline = time.thread_time() + _SCHEMA_SECONDS
     if not isinstance(schema.get("$schema", ""), str):
         raise Invalid("The JSON Schema is wrong at $schema: it must be a URI. Remove it.")
+    if (dialect := validator_for(schema, Draft202012Validator)) is Draft3Validator:
+        raise Invalid("The JSON Schema is in draft 3. Write it in draft 4 or later.")
     try:
-        _metaschema(validator_for(schema, Draft202012Validator)).validate(schema)
+        _metaschema(dialect).validate(schema)
         root = Resource.from_contents(schema, DRAFT202012)
         for keywords, resolver in _subschemas(root, _NOTHING_REMOTE.resolver_with_root(root)):
             for reference in filter(None, (keywords.get("$ref"), keywords.get("$dynamicRef"))):
@@ -96,7 +104,8 @@ def _check_pattern(pattern: str) -> None:
     try:
         if len(pattern) > _LONGEST_PATTERN:
             raise OverflowError(f"it is over {_LONGEST_PATTERN:,} characters long")
-        re.compile(pattern)
+        # Only parsed: compiling a few thousand wide ranges of characters takes many seconds.
+        re._parser.parse(pattern)  # type: ignore[attr-defined]
     except (re.error, OverflowError) as error:
         raise Invalid(f"The JSON Schema's pattern {pattern!r:.200} is wrong: {error}.") from None
 
@@ -130,8 +139,8 @@ def _find_mistakes(schema: dict[str, Any], text: str, formats: bool) -> str | No
 
 @cache
 def _extended(dialect: Any, formats: bool) -> Any:
-    keywords = {"pattern": _pattern, "uniqueItems": _unique_items, "multipleOf": _multiple_of}
-    return extend(dialect, keywords | ({"format": _format} if formats else {}))  # type: ignore[no-untyped-call]
+    keywords = {k: partial(_delegate, k) for k in _DELEGATED if formats or k != "format"}
+    return extend(dialect, {"pattern": _pattern, **keywords})  # type: ignore[no-untyped-call]
 
 
 def _pattern(_validator: Any, pattern: Any, value: Any, _: Any) -> Iterator[ValidationError]:
@@ -139,20 +148,10 @@ def _pattern(_validator: Any, pattern: Any, value: Any, _: Any) -> Iterator[Vali
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
-def _unique_items(_validator: Any, unique: Any, value: Any, _: Any) -> Iterator[ValidationError]:
-    if not _keyword("uniqueItems", unique).is_valid(value):
-        yield ValidationError(f"{value!r} has non-unique elements")
-
-
-def _multiple_of(_validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:
-    if not _keyword("multipleOf", step).is_valid(value):
-        yield ValidationError(f"{value!r} is not a multiple of {step}")
-
-
-def _format(_validator: Any, name: Any, value: Any, _: Any) -> Iterator[ValidationError]:
-    if not _keyword("format", name).is_valid(value):
-        example = f", such as {_FORMAT_EXAMPLES[name]!r}" if name in _FORMAT_EXAMPLES else ""
-        yield ValidationError(f"{value!r} is not a valid {name}{example}")
+def _delegate(keyword: str, _v: Any, rule: Any, value: Any, _: Any) -> Iterator[ValidationError]:
+    if not _keyword(keyword, rule).is_valid(value):
+        example = f", such as {_FORMAT_EXAMPLES[rule]!r}" if rule in _FORMAT_EXAMPLES else ""
+        yield ValidationError(f"{value!r} {_DELEGATED[keyword].format(rule)}{example}")
 
 
 @cache
