@@ -205,12 +205,17 @@ class Client:
         return await read_stats(self.database, days)
 
     async def wait(self, run_id: str) -> Run:
-        """The run document, once the run has ended."""
-        run = await self._runs.record(run_id)
-        if not run.status.final:
-            await self._ensure_worker()
-            await self._feed.wait(run)
-        return await self.get(run_id)
+        """The run document, once the run has ended. It outlasts an outage of Postgres."""
+        while True:
+            with suppress(Unavailable):
+                run = await self._runs.record(run_id)
+                if run.status.final:
+                    return await self.get(run_id)
+                break
+            await asyncio.sleep(0.5)
+        await self._ensure_worker()
+        await self._feed.wait(run)
+        return await self.wait(run_id)
 
     async def replay(self, run_id: str, *, tools: Sequence[ToolInfo] | None = None) -> Replay:
         """Whether today's workflow code makes the decisions that this run's history records.

@@ -5,6 +5,7 @@ So every worker compares open runs with their workflows. It also restarts runs w
 not fit its code, and wakes steps that wait for its tools. All that it does is safe to do twice.
 """
 
+import asyncio
 import logging
 from collections import deque
 from collections.abc import Iterable
@@ -50,7 +51,8 @@ class Sweeper:
 
     async def sweep(self) -> None:
         while self.stuck:
-            await self._unstick(self.stuck.popleft())
+            batch = {self.stuck.popleft() for _ in range(min(_BATCH, len(self.stuck)))}
+            await asyncio.gather(*map(self._unstick, batch))
         rows = {"task_queue": self._task_queue, "limit": _BATCH}
         urgent = rows | {"limit": _URGENT_BATCH}
         await self._database.rows(sql.wake_steps_for_tools, tools=self._tools, **urgent)

@@ -49,7 +49,8 @@ async def test_usage_never_passes_a_budget_and_there_is_always_an_answer(
     model.respond(workloads[kind])
     seeded = random.Random(f"{kind} {unit}")
     sizes = [int(10 ** seeded.uniform(low, low + 1)) for low in (1, 2, 3)]
-    for size in [*sizes, 40_000]:
+    # Large enough that well under a quarter is kept for the closing answer.
+    for size in [*sizes, 80_000 if (kind, unit) == ("agent", "max_cost") else 40_000]:
         model.requests.clear()
         budget = size if unit == "max_tokens" else size * 2e-6
         limits = {unit: budget, "max_iter": 1_000, "max_rounds": 10}
