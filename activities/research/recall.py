@@ -11,6 +11,7 @@ from perdure.spec import RESEARCH_TOOLS
 from perdure.store.journal import NewStep, NewTurn
 from perdure.store.memory import Memory
 from perdure.store.notes import Recalled, read_notebook, sql
+from perdure.store.runs import Runs
 from perdure.store.sources import Sources
 from perdure.text import preview
 from perdure.urls import web_url
@@ -60,6 +61,8 @@ async def _take_over(context: TurnContext, run: UUID, most: int, known: set[str]
         if finding.text and finding.question not in known
     ]
     notes = [(question, note, ns) for question, note, ns in notes if ns and ns <= permitted][:most]
+    if notes:
+        await Runs(database).mark_copied(context.turn.run, run)
     numbers = {}
     for n in sorted({n for _, _, ns in notes for n in ns}):
         if copy := await ours.copy(theirs, n):

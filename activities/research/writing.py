@@ -1,6 +1,5 @@
 """Writing the report, or quoting the evidence when no model can."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
@@ -10,17 +9,16 @@ from perdure.activities.prompts import fitted, render, section, system_prompt
 from perdure.activities.research.depths import EFFORT
 from perdure.activities.research.planning import goal_of, notebook_of, notes_of, topic_of
 from perdure.activities.turn_context import TurnContext, turn_activity
-from perdure.citations.evidence import citable, cited_passages, with_context
+from perdure.citations.evidence import citable, cited_passages
 from perdure.citations.prose import cites_in, literal
 from perdure.contracts import Citation, Quotation, StepStatus, Verdict
-from perdure.documents.digest import digest
+from perdure.documents.digest import LEADERS, digest
 from perdure.documents.passages import Passage
 from perdure.documents.ranking import distinct, fit
 from perdure.messages.transcript import PromptHeader, Transcript
 from perdure.store.journal import ModelCall, NewStep, NewTurn
 from perdure.store.notes import Notebook
 
-LONGEST_SOURCE = 5_000_000  # Bytes. Of a longer one, only the passages that were shown are read.
 _UNCITED_A_NOTE = 1_500  # Characters of the best other passages, in case a note missed something.
 _LEAST_UNCITED = 6_000
 
@@ -49,8 +47,7 @@ async def write_from(
     needs_text: bool = False,
 ) -> ModelCall:
     """Have the model write from notes and all the passages that they cite, up to its window."""
-    sources = await context.sources.texts(longest=LONGEST_SOURCE)
-    shown = await asyncio.to_thread(with_context, await context.sources.shown(), sources)
+    sources, shown = await context.sources.all(), await context.sources.shown()
     titles = {n: source.title for n, source in sources.items()}
     texts = [note.text or "" for note in reversed(notebook.notes)]  # A follow-up's own come first.
     cited = _cited([*texts, notebook.previous_report or ""], shown)
@@ -92,11 +89,13 @@ async def quote_evidence(context: TurnContext) -> NewTurn:
     stored = await context.sources.all()
     read_as = dict(enumerate(dict.fromkeys(passage.source for passage in shown), 1))
     numbers = {n: number for number, n in read_as.items()}
+    topic, leaders = topic_of(context), [passage.in_context for passage in shown[:LEADERS]]
     quoted = digest(
-        topic_of(context),
+        topic,
         (replace(passage, source=numbers[passage.source]) for passage in shown),
         {number: stored[n].model_copy(update={"n": number}) for number, n in read_as.items()},
         context.turn.why or "",
+        await context.resources.embeddings.closeness(topic, leaders),
     )
     citations = [
         Citation(

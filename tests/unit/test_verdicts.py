@@ -52,6 +52,8 @@ TRUE = [
     ("Die Imker verloren 1.234,5 Tonnen", "Keepers lost 1,234.5 tonnes of honey"),
     ("1973年10月6日，500万人受到影响", "On October 6, 1973, 5 million people were hit"),
     ("GPL 3.0 gives 30 days", "GNU GPL, Version 3. You have 30 days"),
+    ("It took a $12.7 billion loss", "valuation gains (losses) of $(12.7) billion"),
+    ("It took a $12.7 billion loss", "| Valuation | ($12.7 billion) |"),
     ("The limit is 32 TB", "| relation size | 32 TB |"),
     ("The drill draws 750 W", "| Tool | Power (W) |\n|-|-|\n| Drill | 750 |"),
     ("The run-off is 1,00,000 litres", "It is 100 000 litres in all"),

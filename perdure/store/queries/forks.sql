@@ -57,16 +57,17 @@ WITH parent AS (
     LEFT JOIN kept ON kept.key = m.read_by
     WHERE m.run = :parent AND coalesce(reader.first_step, (SELECT step_count + 1 FROM parent)) <= :cut
 ), copied_sources AS (
-    INSERT INTO sources SELECT :run, n, key, url, title, text, retrieved_at, step_number
+    INSERT INTO sources SELECT :run, n, key, url, title, text, retrieved_at, step_number, text_id, warnings
     FROM sources WHERE run = :parent AND step_number < :cut
 ), copied_passages AS (
-    INSERT INTO passages SELECT :run, step_number, source, start, rank, page, text
+    INSERT INTO passages SELECT :run, step_number, source, start, rank, page, text, heading, header
     FROM passages WHERE run = :parent AND step_number < :cut
 ), copied_links AS (
     INSERT INTO links SELECT :run, hash, url FROM links WHERE run = :parent AND :cut > 1
 )
 UPDATE runs SET
     step_count = :cut - 1, last_event_id = :cut - 1, rounds = (SELECT coalesce(max(round), 0) FROM kept),
+    copied_from = parent.copied_from || parent.id,
     turns_before = least(
         parent.turns_before, (SELECT coalesce(max(number), 0) FROM kept WHERE branch = 'main')),
     -- Calls that the parent may have made, or may yet make, and that no copied step accounts for.

@@ -21,8 +21,11 @@ SELECT FROM runs WHERE run_id = :run_id FOR NO KEY UPDATE;
 SELECT s.*, r.request, r.citations, r.last_event_id,
        ARRAY(SELECT text FROM messages WHERE run = r.id AND read_by IS NULL ORDER BY n) AS unread_messages,
        (SELECT coalesce(json_agg(x ORDER BY n), '[]')
-        FROM (SELECT number AS n, title, url, retrieved_at
+        FROM (SELECT number AS n, title, url, retrieved_at, warnings
               FROM sources JOIN source_numbers(r.id) ON read_as = n WHERE run = r.id) x) AS sources,
+       ARRAY(SELECT name || ': ' || unnest(warnings) FROM documents
+             WHERE id = ANY (ARRAY(SELECT json_array_elements_text((r.request -> 'documents')::json)))
+             ORDER BY name, id) AS warnings,
        (SELECT coalesce(json_agg(x ORDER BY step_number), '[]') FROM (
             SELECT step_number, stage, status, tool_name, tool_args, llm_response_raw, text,
                    tokens_used, tokens_estimated, cost, latency_ms, model_ms, tool_ms, timestamp,
@@ -106,6 +109,20 @@ WHERE id = :run;
 -- name: reopen
 -- Take back a run's ending.
 SELECT reopen_run(:run);
+
+-- name: copies
+-- The runs that may hold text of this one: its forks, those that recalled it, and theirs.
+SELECT run_id FROM runs WHERE copied_from <> '{}' AND copied_from @> ARRAY[:run::uuid] AND id <> :run
+ORDER BY position;
+
+-- name: mark_copied
+-- Note that a run has taken text from another.
+UPDATE runs r SET copied_from = ARRAY(SELECT DISTINCT unnest(r.copied_from || origin.copied_from || origin.id))
+FROM runs origin WHERE r.id = :run AND origin.id = :origin;
+
+-- name: ended_before
+-- The runs that ended longer ago than an interval, oldest first.
+SELECT run_id FROM runs WHERE now() - completed_at > :age ORDER BY position;
 
 -- name: delete
 -- Remove a run, and wake its readers.
