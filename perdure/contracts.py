@@ -355,7 +355,7 @@ class Citation(Output):
     formulas: list[str] = []
     """The arithmetic behind its computed figures."""
     reason: str | None = None
-    """Why it is not supported, or why it was corrected."""
+    """Why it is not supported or was corrected, or which figures are only the writer's advice."""
     original: str | None = None
     """What the draft said, if the check corrected it."""
     read_as: int | None = None

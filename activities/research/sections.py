@@ -19,6 +19,7 @@ from perdure.text import clip, preview
 from perdure.tools.output import json_in
 
 _MOST_SECTIONS = 10
+_MOST_EVIDENCE = 30_000  # Characters. Else a section that draws on every note pays for them all.
 
 
 class Section(BaseModel):
@@ -64,7 +65,9 @@ async def write_section(context: TurnContext) -> NewTurn:
     task = section("Outline", "\n".join(f"- {s.heading}: {s.brief}" for s in planned))
     task += section("Your section", own.heading)
     notebook = replace(notebook.only(chosen), previous_report=None) if chosen else notebook
-    call = await write_from(context, notebook, "section", task, needs_text=True)
+    call = await write_from(
+        context, notebook, "section", task, most=_MOST_EVIDENCE, needs_text=True
+    )
     text = call.reply.message.text.strip()
     headed = text if text.startswith("#") else f"## {preview(own.heading, 200)}\n\n{text}"
     written = {"outline": (turn.subject or 0) - turn.part, "section": headed}

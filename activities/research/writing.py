@@ -1,5 +1,6 @@
 """Writing the report, or quoting the evidence when no model can."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
@@ -44,9 +45,15 @@ async def write_from(
     task: str = "",
     *,
     uncited: int = 0,
+    most: int = sys.maxsize,
     needs_text: bool = False,
 ) -> ModelCall:
-    """Have the model write from notes and all the passages that they cite, up to its window."""
+    """Have the model write from notes and all the passages that they cite, up to its window.
+
+    Args:
+        uncited: Characters of other passages to add.
+        most: Characters of passages in all.
+    """
     sources, shown = await context.sources.all(), await context.sources.shown()
     titles = {n: source.title for n, source in sources.items()}
     texts = [note.text or "" for note in reversed(notebook.notes)]  # A follow-up's own come first.
@@ -54,7 +61,7 @@ async def write_from(
     others = fit(
         (p for p in shown if p not in cited), uncited if cited else _LEAST_UNCITED + uncited
     )
-    evidence = [*cited, *others]
+    evidence = fit([*cited, *others], most)
     length = EFFORT[context.run.spec.depth].length
     system = system_prompt(context.run, prompt, style=render("style"), length=length)
 

@@ -80,7 +80,7 @@ class Verifier:
                 search=preview(judgement.search, 500),
             )
         try:
-            return replace(self._verify(claim, judgement), reason=reason)
+            return replace(self._verify(claim, judgement), reason=reason or _own(judgement))
         except _Objection as objection:
             if judgement.verdict == "supported" or judgement.verdict == "no_claim":
                 return objection.finding
@@ -102,7 +102,7 @@ class Verifier:
                 raise _Objection(Verdict.UNSUPPORTED, "The correction did not fit.", remedy)
             texts = rewording
         self._check_quoted_words(self._draft.says(claim, texts), [*quotations])
-        results = self._check_figures(claim, texts, quotations, judgement.formulas)
+        results = self._check_figures(claim, texts, quotations, judgement)
         ran_code = any(map(self._is_computation, quotations))
         return Finding(
             Verdict.COMPUTED if results or ran_code else Verdict.CONFIRMED,
@@ -147,10 +147,12 @@ class Verifier:
         claim: Claim,
         texts: Sequence[str],
         quotations: Mapping[int, list[Quotation]],
-        formulas: Sequence[str],
+        judgement: Judgement,
     ) -> list[Result]:
         """The formulas that the claim's figures rest on. It objects to any figure left over."""
-        asked = stated(self._goal)
+        # A suggested threshold or an example is the writer's, and no source could give it.
+        own = [figure for text in judgement.own_figures for figure in claimed(str(text))]
+        asked = [*stated(self._goal), *own]
         inside: list[tuple[Figure, Declared]] = []
         nearby = [*asked]
         for n, found in quotations.items():
@@ -161,6 +163,8 @@ class Verifier:
                 nearby += around
 
         def is_stated(figure: Figure) -> bool:
+            if any(figure.numbers == other.numbers for other in own):
+                return True
             if figure.identifier or (figure.spelled and not (figure.units or figure.powers)):
                 return any(agrees(figure, other, Declared()) for other in nearby)
             return any(agrees(figure, other, declared) for other, declared in inside)
@@ -168,7 +172,7 @@ class Verifier:
         unstated = [figure for figure in self._claimed(claim, texts) if not is_stated(figure)]
         operands = [*(figure.under(declared) for figure, declared in inside), *asked]
         results, problems = [], []
-        for formula in formulas if unstated else ():
+        for formula in judgement.formulas if unstated else ():
             try:
                 results.append(evaluate(formula, operands))
             except BadFormula as problem:
@@ -210,6 +214,11 @@ _FIGURE_REMEDY = (
     "Code compares value, sign, scale, currency and unit. Quote the words that hold each figure "
     "and the line that gives its scale, or give a formula, or correct the claim."
 )
+
+
+def _own(judgement: Judgement) -> str | None:
+    listed = preview(", ".join(map(str, judgement.own_figures)), 200)
+    return f"The writer's own, and not the source's: {listed}." if listed else None
 
 
 def _figures_of(

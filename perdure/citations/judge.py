@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, groupby, zip_longest
+from math import ceil
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ValidationError, model_validator
@@ -43,6 +44,7 @@ class Judgement(_Lenient):
     verdict: _Verdict
     quotes: list[Quote] = []
     formulas: list[str] = []
+    own_figures: list[str | float] = []
     correction: str = ""
     wrong_sources: list[int] = []
     reason: str = ""
@@ -66,6 +68,7 @@ _JUDGEMENT = {
     "id": {"type": "integer"},
     "quotes": _list_of(_object(_strings("passage", "text"), "passage", "text")),
     "formulas": _list_of({"type": "string"}),
+    "own_figures": _list_of({"type": "string"}),
     "verdict": {"type": "string", "enum": get_args(_Verdict)},
     **_strings("correction", "reason", "search"),
     "wrong_sources": _list_of({"type": "integer"}),
@@ -126,6 +129,7 @@ def batches(
     """Neighbouring claims go together, since they share their passages."""
     room = min(characters, _MOST_CHARACTERS)
     most = max(1, min(_MOST_CLAIMS, characters // _CHARACTERS_A_CLAIM))
+    most = ceil(len(questions) / max(1, ceil(len(questions) / most)))  # 26 are 13 and 13.
     groups: list[list[Question]] = []
     for question in questions:
         grown = [*groups[-1], question] if groups else []

@@ -147,7 +147,7 @@ def _citation(ruling: Ruling, n: int, number: int, nearest: Sequence[Passage]) -
         verdict=finding.verdict,
         quotations=quotations,
         formulas=finding.formulas,
-        reason=finding.reason if finding.rewording or not finding.verdict.supported else None,
+        reason=finding.reason,
         original=ruling.original if finding.rewording else None,
         read_as=n,
     )

@@ -169,6 +169,13 @@ def test_a_computed_figure_needs_a_formula_on_quoted_numbers(claim, formula, exp
     assert verdict(f"{claim} [1].", ACCOUNTS, formulas=[formula]) == expected
 
 
+def test_only_the_figures_that_the_judge_calls_advice_need_no_source():
+    claim = "It makes 5 MW, so plan for 7 MW [1]."
+    assert verdict(claim, PLANT) == "unsupported"
+    assert verdict(claim, PLANT, own_figures=["7 MW"]) == "confirmed"
+    assert verdict(claim.replace("5", "6"), PLANT, own_figures=["7 MW"]) == "unsupported"
+
+
 def test_a_formula_cannot_change_a_unit_without_converting_it():
     assert verdict("The plant makes 5 kW [1].", PLANT, formulas=["5*1"]) == "unsupported"
 
