@@ -115,7 +115,7 @@ class Researcher:
             case "reflect":
                 return [0.5, call("reflect", gaps=self._gaps.pop(0))]
             case "verify":
-                return [0.4, call("give_verdicts", verdicts=[])]
+                return [0.4, call("give_verdicts", verdicts=_verdicts(request))]
         return self._written(REPORT, request, "synthesize", 1.6)
 
     def _investigate(self, request):
@@ -131,6 +131,24 @@ class Researcher:
         text = _cited(text, request)
         half = len(text) * 3 // 5
         return [text[: half - 9], seconds, text[half - 9 : half], self.gates[stage], text[half:]]
+
+
+def _verdicts(request):
+    """Confirm each claim by the passage that has most of its words."""
+    passages, _, claims = request.messages[1].text.partition("\n\n# Claims\n")
+    lines = [
+        (label, line)
+        for label, text in re.findall(r"(?s)(\[\d+#\d+\])(.*?)(?=\n\n\[\d|\Z)", passages)
+        for line in text.split("\n")
+    ]
+    verdicts = []
+    for id, claim in re.findall(r"Claim (\d+): (.*)", claims):
+        words = set(claim.split())
+        best = sorted(lines, key=lambda line: -len(words.intersection(line[1].split())))[:2]
+        quotes = [{"passage": label, "text": line} for label, line in best]
+        verdict = "supported" if "[" in claim else "no_claim"
+        verdicts.append({"id": id, "verdict": verdict, "quotes": quotes})
+    return verdicts
 
 
 def _cited(text, request):

@@ -68,15 +68,22 @@ _ABOUT = (
 _OVER = r"over|above|more than|at least|exceed\w*|über|mehr als|plus de|más de|более|超过|>"
 _UNDER = r"under|below|less than|fewer than|nearly|almost|fast|knapp|près de|casi|почти|近|<"
 _HEDGE = re.compile(rf"(?i)(?:(?P<about>{_ABOUT})|(?P<over>{_OVER})|(?P<under>{_UNDER})) ?\Z")
-_SHORTFALL = re.compile(
-    r"(?i)\b(?:loss|lost|deficit|negative|minus|outflow|below (?:zero|sea|freez)|expense|cost"
-    r"|spen[dt]|paid|used|charge|purchas|repurchas|debit|verlust|perte|pérdida|убыт)|亏损|零下"
+_BELOW_ZERO = re.compile(
+    r"(?i)\b(?:loss|lost|deficit|negative|minus|below (?:zero|sea|freez)|verlust|perte|pérdida|убыт)"
+    r"|亏损|零下"
 )
+_OUTLAY = re.compile(
+    r"(?i)\b(?:outflow|expense|cost|spen[dt]|paid|used|charge|(?:re)?purchas|debit)"
+)
+_CLAUSE_END = re.compile(r"[,;:.] |\n| but | while ")
 _DECLINE = re.compile(
     r"(?i)\b(?:f[ae]ll|drop|declin|decreas|down|lower|less|reduc|shr[aiu]nk|contract|cut|slip"
     r"|sank|rückgang|baisse|сниз|сниж|упал|сократ)|下降|减少"
 )
-_LEVEL = re.compile(r"\b(?:to|at|from|auf) \Z")
+_RISE = re.compile(
+    r"(?i)\b(?:r[io]se|increas|gr[eo]w|gain|up\b|higher|more|jump|climb|stieg|hausse|вырос)|增长|上升"
+)
+_LEVEL = re.compile(r"\b(?:to|at|from|auf) \Z")  # "Fell to 20" is no fall of 20.
 
 _DECLARED_SCALE = re.compile(
     rf"(?:\b[Ii]n |\bв |[(（,：] ?|(?:{CURRENCIES.pattern}) ?)(?P<scale>{SCALES.pattern})"
@@ -119,6 +126,8 @@ class Figure:
     negative: bool = False
     may_be_negative: bool = False
     """Its sign is in words ("a loss of"), or it is in brackets that may not be an accountant's."""
+    direction: int = 0
+    """1 if its clause calls it a rise, and -1 if a fall."""
     currencies: frozenset[str] = frozenset()
     units: frozenset[Unit] = frozenset()
     bare: bool = False
@@ -179,7 +188,7 @@ def agrees(claim: Figure, source: Figure, declared: Declared) -> bool:
     if claim.identifier:
         short_years = [year % 100 for year in source.numbers if 1000 <= year < 2200]
         return not {*claim.numbers}.isdisjoint([*source.numbers, *short_years])
-    if not signs_agree(claim, source):
+    if not _signs_agree(claim, source):
         return False
     read = source.under(declared)
     if claim.currencies and claim.currencies.isdisjoint(read.currencies):
@@ -201,7 +210,9 @@ def agrees(claim: Figure, source: Figure, declared: Declared) -> bool:
     )
 
 
-def signs_agree(claim: Figure, source: Figure) -> bool:
+def _signs_agree(claim: Figure, source: Figure) -> bool:
+    if claim.direction * source.direction < 0:
+        return False
     if claim.negative == source.negative:
         return True
     return (source if claim.negative else claim).may_be_negative
@@ -241,7 +252,7 @@ def _read(match: re.Match[str], point: str | None) -> list[Figure]:
     text, (start, end) = match.string, match.span()
     before, after = text[max(0, start - 20) : start], text[end : end + 20]
     opened, closed = match["open"] or match["inner_open"], match["close"] or match["outer_close"]
-    written = match[0] if opened and closed else match[0].strip("() ")
+    written = match[0] if opened and closed else match[0].strip("() ").removesuffix(".")
     numbers = _numbers(match, point)
     if not numbers:  # A date or a version, such as 6.10.1973.
         parts = re.findall(r"\d+", match["digits"])
@@ -259,13 +270,15 @@ def _read(match: re.Match[str], point: str | None) -> list[Figure]:
     if is_date or is_version:
         return [Figure(written, start, end, numbers, identifier=True)]
 
-    line = text[max(0, start - 200) : end + 60]
     bare = not re.match(rf" ?{LETTER}", after)
     # An accountant's brackets stand in a table or after a currency sign. Others are an aside.
     bracketed = bool(opened and closed)
-    accounting = bracketed and bool(match["inner_open"] or not re.search(r"[^\W\d] ?\Z", before))
+    is_aside = re.search(r"[^\W\d] ?\Z", before) and not re.match(r" *(?:[\n\d($|]|\Z)", after)
+    accounting = bracketed and bool(match["inner_open"] or not is_aside)
     sign = match["sign"] or match["inner_sign"]
-    worded = _SHORTFALL.search(line) or (_DECLINE.search(line) and not _LEVEL.search(before))
+    clause = _clause(text, start, end)
+    falls, rises = (bool(w.search(clause)) and not _LEVEL.search(before) for w in (_DECLINE, _RISE))
+    worded = falls or _BELOW_ZERO.search(clause) or (not units and _OUTLAY.search(clause))
     hedge = _HEDGE.search(before)
     figure = Figure(
         written,
@@ -275,6 +288,7 @@ def _read(match: re.Match[str], point: str | None) -> list[Figure]:
         frozenset(powers),
         negative=accounting or sign not in (None, "+"),
         may_be_negative=sign != "+" and bool(worded or bracketed),
+        direction=rises - falls,
         currencies=frozenset([CURRENCIES[currency]] if currency else []),
         units=frozenset(units),
         bare=bare,
@@ -285,6 +299,12 @@ def _read(match: re.Match[str], point: str | None) -> list[Figure]:
         and bool(_NAME_BEFORE.search(before) or _NAME_AFTER.match(after)),
     )
     return [figure]
+
+
+def _clause(text: str, start: int, end: int) -> str:
+    """The words around a figure that may give its sign."""
+    before = _CLAUSE_END.split(text[max(0, start - 80) : start])[-1]
+    return f"{before} {_CLAUSE_END.split(text[end : end + 25])[0]}"
 
 
 def _numbers(match: re.Match[str], point: str | None) -> tuple[Decimal, ...]:

@@ -54,6 +54,9 @@ TRUE = [
     ("GPL 3.0 gives 30 days", "GNU GPL, Version 3. You have 30 days"),
     ("It took a $12.7 billion loss", "valuation gains (losses) of $(12.7) billion"),
     ("It took a $12.7 billion loss", "| Valuation | ($12.7 billion) |"),
+    ("It has 2,847 people", "Its population (2,847) is small"),
+    ("It spent $10,708 million on plant", "(In millions)\n| Purchases of plant | $(10,708) |"),
+    ("The margin fell on 15% higher costs", "Costs increased 15%"),
     ("The limit is 32 TB", "| relation size | 32 TB |"),
     ("The drill draws 750 W", "| Tool | Power (W) |\n|-|-|\n| Drill | 750 |"),
     ("The run-off is 1,00,000 litres", "It is 100 000 litres in all"),
@@ -88,6 +91,10 @@ WRONG_FIGURE = [
     ("The tower is 220 metres high", "The tower, 41 metres high, has 220 steps"),
     ("The limit is 32 GB", "| relation size | 32 TB |"),
     ("PostgreSQL 14 has it", "PostgreSQL 15 has it"),
+    ("The plant cost a lot and stores vaccine at 20 °C", PLANT),
+    ("Despite lower costs, retail earned $2,847 million", ACCOUNTS),
+    ("Retail earned 2,847", "Retail (2,847) 7,271"),
+    ("Sales decreased 29%", "Sales increased 29% in all"),
     ("It holds 104 cells", "It holds 10⁴ cells"),
 ]
 WRONG_WORDS = [
