@@ -2,7 +2,7 @@
 
 import { get, runPath } from "./api.js";
 import { external, fill, h } from "./dom.js";
-import { moment, site } from "./format.js";
+import { count, moment, site } from "./format.js";
 import { icon } from "./icons.js";
 import { button, iconButton, skeleton } from "./parts.js";
 
@@ -75,7 +75,13 @@ function verdict(citation) {
     { "data-supported": String(isSure) },
     h("strong", icon(isSure ? "shield" : "alert"), finding, page && ` (page ${page})`),
     h("p", sentence),
-    formulas.map((formula) => h("p.detail", h("code", formula))),
+    formulas.length > 0 &&
+      h(
+        "details.detail",
+        { open: formulas.length < 3 },
+        h("summary", count(formulas.length, "formula")),
+        formulas.map((formula) => h("p", h("code", formula))),
+      ),
     original && h("p.detail", `Corrected from: ${original}`),
     reason && h("p.detail", reason),
   );
