@@ -72,7 +72,7 @@ class Inquiry:
         self._latest_step = 0
         """Numbers the report, so that it is written again only if the run has gone further."""
         self._draft: StepRef | None = None
-        self._latest_verdicts = 0
+        self._latest_part = 0
 
     async def recall(self) -> StepRef:
         why = None if self.run.state.has_model else "no model is configured"
@@ -186,7 +186,7 @@ class Inquiry:
         async def take(index: int, part: StepRef) -> None:
             turn = self._turn(stage, name, part.number, subject=part.number, part=index, **details)
             [step] = await self.run.ask(replace(turn, siblings=len(parts)), activity)
-            self._latest_verdicts = max(self._latest_verdicts, step.number)
+            self._latest_part = max(self._latest_verdicts, step.number)
 
         turns = (take(index, part) for index, part in enumerate(parts))
         _raise_first(await asyncio.gather(*turns, return_exceptions=True))
@@ -212,7 +212,7 @@ class Inquiry:
         if report := await run.if_possible(self.verify(draft)):
             return report
         # Numbered so that it is written again if a resume gets more verdicts.
-        number = max(draft.number, self._latest_verdicts)
+        number = max(draft.number, self._latest_part)
         turn = self._turn(Stage.VERIFY, "unfinished", number, subject=draft.number, why=why)
         [report] = await run.ask(turn, checking.verify)
         return report

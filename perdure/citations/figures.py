@@ -69,8 +69,8 @@ _OVER = r"over|above|more than|at least|exceed\w*|über|mehr als|plus de|más de
 _UNDER = r"under|below|less than|fewer than|nearly|almost|fast|knapp|près de|casi|почти|近|<"
 _HEDGE = re.compile(rf"(?i)(?:(?P<about>{_ABOUT})|(?P<over>{_OVER})|(?P<under>{_UNDER})) ?\Z")
 _BELOW_ZERO = re.compile(
-    r"(?i)\b(?:loss|lost|deficit|negative|minus|below (?:zero|sea|freez)|verlust|perte|pérdida|убыт)"
-    r"|亏损|零下"
+    r"(?i)\b(?:loss|lost|deficit|negative|minus|below (?:zero|sea|freez)"
+    r"|verlust|perte|pérdida|убыт)|亏损|零下"
 )
 _OUTLAY = re.compile(
     r"(?i)\b(?:outflow|expense|cost|spen[dt]|paid|used|charge|(?:re)?purchas|debit)"
