@@ -3,8 +3,8 @@
     python -m benchmarks.digest XQUAD
 
 XQUAD holds, for each language, a folder of articles (`en/`) and `questions.en.jsonl`, whose lines
-have a `question`, its `answer` and its `document`. All of a language's articles are searched for each question,
-through the index in Postgres, as `search_documents` does.
+have a `question`, its `answer` and its `document`. All of a language's articles are searched for
+each question, through the index in Postgres, as `search_documents` does.
 """
 
 import argparse

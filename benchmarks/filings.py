@@ -25,7 +25,7 @@ from perdure.local.stack import open_stack
 from perdure.store.database import open_database
 from perdure.store.documents import Documents
 
-# Run by each release in a fresh home. The readers are children, and Postgres is left out of the CPU.
+# Run by each release in a fresh home. The CPU counts the readers, and leaves out Postgres.
 UPLOAD = """
 import asyncio, resource, sys, time, psutil
 from pathlib import Path
@@ -83,11 +83,15 @@ async def measure(cases: list[dict], files: list[Path], home: str) -> None:
                 doubted += "Nothing matches" in digest.text
             print(
                 f"In {scope}: {found} of {len(cases)} ({found / len(cases):.0%}), and {doubted} "
-                f"said that nothing matches well. A search takes {statistics.median(seconds):.2f} s "
-                f"(at most {max(seconds):.2f}), {statistics.median(cpu):.2f} CPU s ({max(cpu):.2f})."
+                f"said that nothing matches well. A search takes {_spread(seconds)}, "
+                f"or in CPU {_spread(cpu)}."
             )
         if embeddings.problem:
             print(embeddings.problem)
+
+
+def _spread(seconds: list[float]) -> str:
+    return f"{statistics.median(seconds):.2f} s (at most {max(seconds):.2f})"
 
 
 def main() -> None:
@@ -105,9 +109,7 @@ def main() -> None:
     files = sorted({options.pdfs / case["document"] for case in cases})
     if options.beside:
         ours, theirs = upload(sys.executable, files), upload(options.beside, files)
-        print(
-            f"{theirs[0] / ours[0]:.1f} times as fast, with {theirs[1] / ours[1]:.1f} times less CPU"
-        )
+        print(f"{theirs[0] / ours[0]:.1f} times as fast, and in CPU {theirs[1] / ours[1]:.1f}")
         return
     with tempfile.TemporaryDirectory(prefix="perdure-benchmark-") as home:
         asyncio.run(measure(cases, files, options.home or home))

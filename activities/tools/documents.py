@@ -7,6 +7,8 @@ from dataclasses import replace
 from perdure.contracts import Document
 from perdure.documents import catalog
 from perdure.documents.passages import Passage, labelled, with_warnings
+from perdure.documents.terms import terms
+from perdure.documents.topics import Profile
 from perdure.errors import Invalid, RetryTool, ToolError, Unavailable
 from perdure.store.documents import Documents
 from perdure.text import preview
@@ -38,7 +40,11 @@ async def search_documents(query: str, ctx: ToolContext, document: str | None = 
         hits = await store.search_in(indexes, query, CHARS, question=ctx.question)
     readings = [(index["document_id"], index["text_id"]) for index in indexes]
     shown = await _show(ctx, hits, readings)
-    return shown or f"Nothing in the documents matches {preview(query)!r}. Try other words."
+    if not shown:
+        return f"Nothing in the documents matches {preview(query)!r}. Try other words."
+    if Profile.of(query).topic.keys().isdisjoint(terms(shown)):
+        return f"{shown}\n\n[None of these has the query's words. They are only the nearest.]"
+    return shown
 
 
 @register_tool(repeatable=True)
@@ -96,7 +102,7 @@ def _deleted() -> ToolError:
 async def _show(
     ctx: ToolContext, passages: Sequence[Passage], readings: Sequence[tuple[str, int]]
 ) -> str:
-    """Make sources of the passages' documents, record the passages, and label them for the model."""
+    """Make sources of the passages' documents, and record and label the passages."""
     # One at a time, so that the best document gets the lowest number.
     places = dict.fromkeys(passage.source for passage in passages)
     numbers = {place: await ctx.sources.add_document(*readings[place]) for place in places}

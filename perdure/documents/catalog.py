@@ -17,7 +17,7 @@ def entry(document: Document) -> str:
 
 
 def overview(documents: Sequence[Document]) -> str:
-    """As many documents as a prompt has room for. When room is short, names come before warnings."""
+    """As many documents as a prompt has room for. If it is short, names come before warnings."""
     lines = [entry(document) for document in documents]
     if sum(map(len, lines)) <= _OVERVIEW:
         return "\n".join(lines)

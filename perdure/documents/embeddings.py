@@ -149,7 +149,7 @@ class _Model:
         return [float(wanted @ self._direction(text[:_OPENING])) for text in texts]
 
     def _parted(self, word: re.Match[str]) -> str:
-        """An unknown word as the two known ones in it. In other pieces, "headcount" is "account"."""
+        """An unknown word as two known ones. The model's own cut makes "headcount" "account"."""
         whole, knows = word[0].lower(), self._tokenizer.token_to_id
         halves = ((whole[:at], whole[at:]) for at in range(4, len(whole) - 3))
         known = (" ".join(pair) for pair in halves if None not in map(knows, pair))

@@ -37,7 +37,7 @@ _QUESTION = 0.4
 
 
 class Matches(NamedTuple):
-    """The postings of a query's terms, as columns. Passages are numbered through all the sources."""
+    """The postings of a query's terms, as columns. Passages are numbered across sources."""
 
     term: NDArray[np.intp]
     """An index into `weights`."""
@@ -133,7 +133,7 @@ def worth(matches: Matches, counted: Scores) -> Scores:
 
 
 def bm25(matches: Matches, worths: Scores, damping: Scores) -> Scores:
-    """Each passage's score. `damping` is 1 for a passage of typical length, and more for a longer."""
+    """Each passage's score. `damping` is 1 for one of typical length, and more for a longer."""
     strength = matches.times / (matches.times + _K1 * damping[matches.passage])
     return np.bincount(matches.passage, worths[matches.term] * strength, len(damping)).astype(float)
 

@@ -1,4 +1,4 @@
-"""Which documents a question names: by a word of the file's name or title, a short form or a year."""
+"""Which documents a question names: by a word of the name or title, a short form or a year."""
 
 import re
 from collections import Counter
@@ -154,7 +154,7 @@ def _mentions(question: str, known: Collection[str]) -> dict[str, tuple[float, s
 
 def _short_forms(question: str, spellings: set[str]) -> dict[str, tuple[float, str]]:
     """The names whose letters a word such as "AMEX" or "P&G" picks out, in order."""
-    found = {}
+    found: dict[str, tuple[float, str]] = {}
     for spelt in _CHUNK.findall(question):
         letters = [letter.lower() for letter in spelt if letter.isupper()]
         if 2 <= len(letters) <= 5 and len(spelt) <= len(letters) + 1:

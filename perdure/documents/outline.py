@@ -38,7 +38,7 @@ class Outline:
             self._pass(self._next)
             self._next = next(self._landmarks, None)
         own = self._next and self._next["headings"] and self._next.start() < offset + _LEAD
-        # A PDF's headings are found by their type, and one that is missed must not mislead for long.
+        # A PDF's next heading may have been missed, so the last one holds for two pages only.
         self._pages += self._text.count("\f", self._counted, offset)
         self._counted = max(self._counted, offset)
         heading = "" if (own and not self._fenced) or self._pages > 1 else self._heading

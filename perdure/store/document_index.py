@@ -61,7 +61,7 @@ async def search_index(
     question: str | None,
     embeddings: "Embeddings | None",
 ) -> list[Passage]:
-    """The leading matches, best first. A passage's `source` is its document's place in `indexes`."""
+    """The leading matches, best first. Each `source` is its document's place in `indexes`."""
     if not any(index["passages"] for index in indexes):
         return []
     labels = [(index["name"], index["title"]) for index in indexes]

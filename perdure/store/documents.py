@@ -170,7 +170,7 @@ class Documents:
         return [Passage(0, *row) for row in rows], pages
 
     async def indexes(self, ids: Sequence[str]) -> list[Record]:
-        """The indexes of the documents that exist, after reading or indexing outdated ones again."""
+        """The indexes of the documents that exist. Outdated ones are made again first."""
         wanted = {"ids": ids, "version": index.VERSION, "reader": readers.VERSION}
         rows = await self._database.rows(SQL.indexes, **wanted)
         if not (stale := [row for row in rows if row["outdated"] or row["id"] is None]):

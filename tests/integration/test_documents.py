@@ -8,12 +8,12 @@ import pytest
 
 from perdure.activities.tools.documents import list_documents, read_document, search_documents
 from perdure.documents import folders, index, readers, reading
+from perdure.documents.embeddings import Embeddings
 from perdure.documents.indexing import index_text
 from perdure.documents.passages import split
 from perdure.documents.ranking import best
-from perdure.documents.embeddings import Embeddings
-from perdure.settings import Settings
 from perdure.errors import Invalid, NotFound, ToolError
+from perdure.settings import Settings
 from perdure.store import document_index
 from perdure.store.documents import Documents
 from perdure.store.sources import Sources

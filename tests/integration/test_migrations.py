@@ -54,8 +54,8 @@ async def test_a_document_of_the_first_release_keeps_its_citations_and_is_read_a
         await old.execute("INSERT INTO migrations VALUES ($1)", script.name)
     await old.execute("INSERT INTO documents VALUES ($1, $2, $2, $3, 9)", key, name, misread)
     run = await old.fetchval(
-        "INSERT INTO runs (run_id, kind, goal, lower_goal, request, fingerprint, task_queue, status) "
-        "VALUES ('old', 'research', 'G', 'g', '{}', '', 'q', 'completed') RETURNING id"
+        "INSERT INTO runs (run_id, kind, goal, lower_goal, request, fingerprint, task_queue, "
+        "status) VALUES ('old', 'research', 'G', 'g', '{}', '', 'q', 'completed') RETURNING id"
     )
     for source, text in ((key, misread), ("deleted", "Its file is gone.")):
         add = "SELECT add_source($1, 1, 'document:' || $2, $3, $3, $4, now())"

@@ -59,7 +59,8 @@ export class Uploads {
       body.append("file", file);
       const upload = post("/documents", body).then(
         (stored) => {
-          state.remove();
+          if (stored.warnings.length) fill(state, stored.warnings.join(" "));
+          else state.remove();
           return stored;
         },
         ({ message }) => {

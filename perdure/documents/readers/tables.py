@@ -86,11 +86,13 @@ def _has_header(grid: Grid) -> bool:
     values = sum(bool(_VALUE.fullmatch(label)) for label in first)
     if values and not (values == years > 1):
         return False
-    return not first[0] or any(
-        label and column and sum(bool(_VALUE.fullmatch(cell)) for cell in column) >= 0.8 * len(column)
-        and not all(map(_YEAR.fullmatch, [label, *column]))
-        for label, column in zip(first, columns, strict=True)
-    )  # fmt: skip
+    return not first[0] or any(map(_stands_over_values, first, columns))
+
+
+def _stands_over_values(label: str, column: list[str]) -> bool:
+    if not column or all(map(_YEAR.fullmatch, [label, *column])):
+        return False
+    return sum(bool(_VALUE.fullmatch(cell)) for cell in column) >= 0.8 * len(column)
 
 
 def one_cell(paragraphs: Iterable[str]) -> str:

@@ -13,19 +13,18 @@ _LOWERED = dict(zip("0123456789+-−=() ", "₀₁₂₃₄₅₆₇₈₉₊₋
 _ORDINAL = re.compile(r"\s*(?:st|nd|rd|th|er|re|ème)\s*")
 
 # The Symbol font's characters from 0x20 to 0x7E and from 0xA1 to 0xE5, after Adobe's encoding.
-_SYMBOL = dict(
-    enumerate(
-        " !∀#∃%&∋()∗+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_‾αβχδεφγηιϕκλµνοπθρστυϖωξψζ{|}∼",
-        0x20,
-    )
-) | dict(enumerate("ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…⏐⎯↵ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊〈®©™∑", 0xA1))
+_LOW = (
+    " !∀#∃%&∋()∗+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_"
+    "‾αβχδεφγηιϕκλµνοπθρστυϖωξψζ{|}∼"
+)
+_HIGH = "ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…⏐⎯↵ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊〈®©™∑"
 # Of the picture fonts, the boxes, ticks, bullets, faces and arrows that carry meaning in prose.
+_WINGDINGS = b"JKLlmnopqrx\x9f\xa1\xa7\xa8\xd8\xdf\xe0\xe1\xe2\xe7\xe8\xfb\xfc\xfd\xfe"
 _FONTS = {
-    "symbol": _SYMBOL,
-    "wingdings": dict(zip(b"JKLlmnopqrx\x9f\xa1\xa7\xa8\xd8\xdf\xe0\xe1\xe2\xe7\xe8\xfb\xfc\xfd\xfe",
-                          "☺😐☹●○■☐☐☐☐☒•○▪☐➢←→↑↓←→✗✓☒☑", strict=True)),
+    "symbol": dict(enumerate(_LOW, 0x20)) | dict(enumerate(_HIGH, 0xA1)),
+    "wingdings": dict(zip(_WINGDINGS, "☺😐☹●○■☐☐☐☐☒•○▪☐➢←→↑↓←→✗✓☒☑", strict=True)),
     "wingdings 2": dict(zip(b"OPQRST\x97\x98\x99\xa3", "✗✓☒☑☒☒•●○☐", strict=True)),
-}  # fmt: skip
+}
 SYMBOL_FONTS = frozenset(_FONTS)
 
 

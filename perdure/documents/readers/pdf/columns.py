@@ -19,7 +19,7 @@ def columns_of(pieces: list[Piece]) -> list[list[Piece]]:
         any(box.left < gutter - 2 and gutter + 2 < box.right for gutter in gutters) for box in boxes
     ]
     cuts = sorted(box.y for box, spanning in zip(boxes, spans, strict=True) if spanning)
-    parts = defaultdict(list)
+    parts: defaultdict[tuple[int, int], list[Piece]] = defaultdict(list)
     for run, box, spanning in zip(runs, boxes, spans, strict=True):
         band = bisect(cuts, box.y + box.height / 3)
         parts[band, -1 if spanning else bisect(gutters, box.x)] += run

@@ -1,4 +1,4 @@
-"""One page as Markdown: liteparse's blocks in its reading order, with tables built from geometry."""
+"""One page as Markdown: liteparse's blocks in reading order, with tables built from geometry."""
 
 import re
 from collections import Counter, defaultdict

@@ -38,7 +38,7 @@ def paragraphs(lines: list[Piece]) -> Iterator[str]:
 
 
 def _starts_anew(before: Piece, line: Piece, extra: float) -> bool:
-    """A wide gap is a paragraph's end, unless the text is double-spaced and the sentence goes on."""
+    """A wide gap ends a paragraph, unless the text is double-spaced and the sentence goes on."""
     ended = extra > 0.4 * line.height or len(before.text) < 40 or before.text[-1] in ".:!?"
     return ended and not line.text[0].islower()
 

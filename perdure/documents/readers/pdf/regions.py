@@ -12,7 +12,8 @@ from perdure.documents.readers.pdf.geometry import Piece, around, joined, lines_
 
 _SIGN = r"[$€£¥₹]"
 _NUMBER = r"[-+−(]{0,2}\.?\d[\d,.']*(?<!\.)\s?[%x)]{0,2}\s?[%)]?"
-_FIGURE = rf"\(?{_SIGN}?\s?(?:{_NUMBER}|[-–—]{{1,2}}\s?%?|(?i:n/?[am]))[\W\u00b2-\u00b9\u2070-\u207e]{{0,4}}"
+_NOTE_MARK = r"[\W\u00b2-\u00b9\u2070-\u207e]{0,4}"
+_FIGURE = rf"\(?{_SIGN}?\s?(?:{_NUMBER}|[-–—]{{1,2}}\s?%?|(?i:n/?[am])){_NOTE_MARK}"
 _FIGURES = re.compile(rf"(?>{_FIGURE}\s*)+")
 _YEARS = re.compile(r"(?:(?:19|20)\d\d[^\d,.]*)+")
 _AFFIX = re.compile(rf"(?:{_SIGN}|[%()]|\s)+")
@@ -27,7 +28,7 @@ def is_figure(text: str) -> bool:
 
 
 def is_affix(text: str) -> bool:
-    """Whether a text is a currency sign, a per cent sign or a bracket, set apart from its figure."""
+    """Whether a text is a currency or per cent sign, or a bracket, set apart from its figure."""
     return bool(_AFFIX.fullmatch(text))
 
 
