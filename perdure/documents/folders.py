@@ -15,6 +15,7 @@ from perdure.text import clean
 
 MAX_FILE_BYTES = 50 * 1024 * 1024
 MAX_NAME = 500
+_INSTALLED = ("node_modules", "site-packages", "__pycache__")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]+")
 
 
@@ -101,8 +102,10 @@ def _walk(root: Path, seen: set[Path], on_problem: Callable[[str], None]) -> Ite
             name = clean_name(prefix + entry.name)
             path = Path(os.path.realpath(entry)) if entry.is_symlink() else folder / entry.name
             if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises where it may not look.)
+                if entry.name in _INSTALLED:
+                    on_problem(f"Left out {name}/: it holds installed or compiled code.")
                 # A link to a folder above would bring in everything beside the one that was given.
-                if path not in root.parents:
+                elif path not in root.parents:
                     folders.append((f"{name}/", path))
             elif Path(entry.name).suffix.lower() in SUFFIXES:
                 yield File(name, path)

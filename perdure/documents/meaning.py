@@ -16,11 +16,11 @@ Read = Callable[[Sequence[Unit]], Awaitable[list[list[Passage]]]]
 """Fetches the passages of each of some units."""
 
 # Embedding takes about 5 ms for a unit and 1 ms for a heading, which bounds these.
-_COMPARED = 50
+_COMPARED = 40
 _SKIMMED, _HEADINGS = 400, 400
 _REREAD = 3  # Pages whose passages are each compared.
 # What closeness counts for, beside spelling, whose best score is 1.
-_WEIGHT, _WEIGHT_IN_OTHER_WORDS = 2.0, 6.0
+_WEIGHT, _WEIGHT_IN_OTHER_WORDS = 2.5, 6.0
 
 
 async def rank(

@@ -191,6 +191,7 @@ async def test_files_that_cannot_be_read_are_named_while_the_rest_go_on(document
         tmp_path,
         {"good.md": PLAGUE, "photo.png": b"\x89PNG", "cut.pdf": b"%PDF-1.7", "big.md": b""},
     )
+    write(tmp_path, {"node_modules/a.js": b"let a"})
     os.truncate(tmp_path / "big.md", folders.MAX_FILE_BYTES + 1)
     os.mkfifo(tmp_path / "pipe.txt")
     (tmp_path / "self.md").symlink_to(tmp_path / "self.md")
@@ -201,6 +202,7 @@ async def test_files_that_cannot_be_read_are_named_while_the_rest_go_on(document
     assert [document.name for document in added] == ["good.md"]
     causes = {
         "photo.png": "formats",
+        "node_modules": "installed",
         "cut.pdf": "damaged",
         "big.md": "50 MB",
         "pipe.txt": "regular",

@@ -101,3 +101,25 @@ def test_no_layout_loses_a_word(placed):
     found, wanted = (set(re.findall(r"\w+", each)) for each in (text, " ".join(placed.values())))
     assert found == wanted
     assert text.count("1,200") >= list(placed.values()).count("1,200")
+
+
+def test_dots_that_lead_to_a_figure_are_a_gap():
+    dots = "." * 60
+    text = text_of(
+        *column(50, 100, f"Boats moored {dots} 1,200", f"Visitors {dots}......... 3,410"),
+        *column(400, 100, "15", "16"),
+    )
+
+    assert text.splitlines()[2:] == ["| Boats moored | 1,200 | 15 |", "| Visitors | 3,410 | 16 |"]
+
+
+def test_the_first_word_of_a_tall_name_is_not_given_to_its_neighbours():
+    text = text_of(
+        (380, 86, "Foreign"),
+        *column(50, 100, "", "Ferries", "Yachts"),
+        *column(300, 100, "Local", "1,000", "2,000"),
+        *column(385, 100, "flags", "1,100", "2,100"),
+        *column(470, 100, "Total", "2,100", "4,100"),
+    )
+
+    assert text.splitlines()[0] == "|  | Local | Foreign flags | Total |"

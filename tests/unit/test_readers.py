@@ -133,6 +133,13 @@ def test_notes_above_the_header_and_a_blank_corner_do_not_shift_it():
     )
 
 
+def test_merged_names_over_a_row_of_labels_are_one_header():
+    data = b"Sales\nRegion,2024,2024,2025,2025\n,Income,Cost,Income,Cost\nFarrow,565,335,615,375\n"
+    assert read(data, name="t.csv").text.splitlines()[2] == (
+        "| Region | 2024 Income | 2024 Cost | 2025 Income | 2025 Cost |"
+    )
+
+
 def test_a_docx_keeps_its_tables_in_place():
     document = docx.Document()
     document.core_properties.title = "Weather"

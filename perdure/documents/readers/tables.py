@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise, zip_longest
 
 from perdure.errors import Invalid
 
@@ -22,7 +23,7 @@ def render(grid: Grid, header_rows: int | None = None) -> str:
     """
     if header_rows is None:
         grid = [row for row in grid if any(cell.strip() for cell in row)]
-        header_rows = int(_has_header(grid))
+        header_rows = _header_rows(grid)
     width = max(map(len, grid), default=0)
     if width * len(grid) > MAX_CHARACTERS // 3:
         raise Invalid(f"it has a table of {len(grid):,} rows by {width:,} columns. Split it up.")
@@ -56,7 +57,9 @@ def render_sheet(grid: Grid) -> str:
         0,
     )
     # Only a header shows where notes end: a first row of data may just have empty cells.
-    if not _has_header(rows[first : first + _SAMPLE_ROWS]) and max(filled[:first], default=0) > 1:
+    if first and _header_rows(rows[first - 1 : first + _SAMPLE_ROWS]) == 2:
+        first -= 1
+    if not _header_rows(rows[first : first + _SAMPLE_ROWS]) and max(filled[:first], default=0) > 1:
         first = 0
     notes = [" | ".join(dict.fromkeys(filter(None, map(_cell, row)))) for row in rows[:first]]
     return "\n\n".join([*notes, render(rows[first:])])
@@ -64,6 +67,15 @@ def render_sheet(grid: Grid) -> str:
 
 def _cell(text: str) -> str:
     return " ".join(text.split()).replace("|", r"\|")
+
+
+def _header_rows(grid: Grid) -> int:
+    """Two, if merged names such as years stand over a row of labels. Otherwise one or none."""
+    if len(grid) > 2 and len(set(grid[0])) > 1 and any(a and a == b for a, b in pairwise(grid[0])):
+        labels = [" ".join(dict.fromkeys(pair)) for pair in zip_longest(*grid[:2], fillvalue="")]
+        if not any(map(_VALUE.fullmatch, grid[1])) and _has_header([labels, *grid[2:_SAMPLE_ROWS]]):
+            return 2
+    return int(_has_header(grid))
 
 
 def _has_header(grid: Grid) -> bool:

@@ -11,7 +11,7 @@ from liteparse.types import ParsedPage
 
 from perdure.documents.readers.extracted import Extracted, Ocr, page_list, tidy
 from perdure.documents.readers.pdf.layout import Block, blocks_of
-from perdure.documents.readers.pdf.marks import Glyphs
+from perdure.documents.readers.pdf.marks import FORMULA, Glyphs
 from perdure.errors import Invalid
 
 MAX_PAGES = 20_000
@@ -29,6 +29,7 @@ _WARNINGS = {
     "illegible": "Scans were not read, because OCR could make out too little ({}).",
     "garbled": "Some text is garbled, because its font does not say what its letters are ({}).",
     "picture": "Pictures were not read, nor any table or text in them ({}).",
+    "formula": "Formulas may be misread ({}).",
     "arabic": "Arabic words or letters may be out of order ({}).",
     "damaged": "Damaged pages were not read ({}).",
     "xfa": "This is an XFA form, whose fields may be missing. Print it to a new PDF.",
@@ -139,6 +140,7 @@ def _problems(page: ParsedPage, blocks: list[Block]) -> set[str]:
     found = {
         "garbled": _garbled(text),
         "picture": area > _LARGE_PICTURE * page.width * page.height,
+        "formula": bool(FORMULA.search(text)),
         "arabic": not text.isascii() and bool(_ARABIC.search(text)),
     }
     return {problem for problem, present in found.items() if present}

@@ -22,6 +22,8 @@ class Piece:
     """Which of liteparse's blocks it is in."""
     words: list["Piece"] = field(default_factory=list)
     """Empty for a single word."""
+    spaced: bool = False
+    """Whether the file has a space before it, however narrow."""
 
     @property
     def height(self) -> float:
@@ -102,7 +104,7 @@ def joined(line: list[Piece]) -> Piece:
         touching = abs(piece.left - before.right) < 0.1 * max(piece.height, before.height)
         # Two figures that touch are still two: "10" and "4" must never become "104".
         figures = before.text[-1:].isdecimal() and piece.text[:1].isdecimal()
-        text += piece.text if touching and not figures else f" {piece.text}"
+        text += piece.text if touching and not (figures or piece.spaced) else f" {piece.text}"
     return around(line, text)
 
 

@@ -189,6 +189,12 @@ def _equal_groups(names: _Line, columns: list[Piece]) -> list[Piece] | None:
     size, rest = divmod(len(columns) - 1, len(names) or 1)
     if size < 2 or rest or not names:
         return None
+    if len(names) == 1:
+        # A short name over one column, or over many, is more likely the first line of one name.
+        pitch = (columns[-1].x - columns[1].x) / (size - 1)
+        between = size < 4 and sum(column.overlap(names[0]) > 0 for column in columns) != 1
+        if not between and names[0].right - names[0].left < 1.2 * pitch:
+            return None
     groups = [around(columns[at : at + size]) for at in range(1, len(columns), size)]
     pairs = zip(names, groups, strict=True)
     centred = all(abs(name.x - group.x) < (group.right - group.left) / 4 for name, group in pairs)

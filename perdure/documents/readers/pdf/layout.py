@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -11,7 +12,16 @@ from liteparse.types import FormField, LayoutBlock, ParsedPage, TextItem
 
 from perdure.documents.readers.pdf import grids
 from perdure.documents.readers.pdf.columns import columns_of
-from perdure.documents.readers.pdf.geometry import Piece, Rule, Rules, around, lines_of, whole_rules
+from perdure.documents.readers.pdf.geometry import (
+    Piece,
+    Rule,
+    Rules,
+    around,
+    joined,
+    lines_of,
+    runs_of,
+    whole_rules,
+)
 from perdure.documents.readers.pdf.marks import Glyphs, mark_scripts, mark_struck
 from perdure.documents.readers.pdf.prose import RIGHT_TO_LEFT, paragraphs, reading_order
 from perdure.documents.readers.pdf.regions import figure_tables, is_figure
@@ -19,6 +29,8 @@ from perdure.documents.readers.typography import SYMBOL_FONTS, symbols
 
 _BULLET = re.compile(r"^[•●▪■◦·]\s*", re.MULTILINE)
 _PRIVATE = re.compile(r"[\uf020-\uf0ff]")
+_LEADER = re.compile(r"(?:\. ?){5}")
+_BESIDE_LEADERS = re.compile(r"[^.]+(?:\.[^.]+)*(?:\.$)?")
 _LONGEST_HEADING = 200
 _BLOCK = attrgetter("block")
 
@@ -67,12 +79,26 @@ def _pieces(items: list[TextItem], blocks: list[LayoutBlock]) -> list[tuple[Text
         # liteparse orders the words of right-to-left text only in the item's own text.
         if len(item.words) > 1 and (text.isascii() or not RIGHT_TO_LEFT.search(text)):
             piece.words = [
-                Piece(_drawn(w.text, item), w.x, w.y, w.x + w.width, w.y + w.height)
-                for w in item.words
+                Piece(_drawn(w.text, item), w.x, w.y, w.x + w.width, w.y + w.height, spaced=n > 0)
+                for n, w in enumerate(item.words)
                 if w.text
             ]
-        pieces.append((item, piece))
+        pieces += ((item, part) for part in _without_leaders(piece))
     return pieces
+
+
+def _without_leaders(piece: Piece) -> list[Piece]:
+    """A row of dots that leads the eye from a label to its figure is a gap between columns."""
+    if not _LEADER.search(piece.text):
+        return [piece]
+    words = []
+    for word in piece.words or [piece]:
+        step = (word.right - word.left) / len(word.text)
+        for found in _BESIDE_LEADERS.finditer(word.text):
+            left, right = (word.left + at * step for at in found.span())
+            words.append(replace(word, text=found[0], left=left, right=right))
+    parts = [(around(run, joined(run).text), run) for run in runs_of(words)]
+    return [replace(box, block=piece.block, words=run) for box, run in parts]
 
 
 def _fields(fields: list[FormField], drawn: list[Piece], blocks: list[LayoutBlock]) -> list[Piece]:
@@ -130,7 +156,8 @@ def _tables(pieces: list[Piece], blocks: list[LayoutBlock], rules: Rules) -> lis
         if block.kind == "table" and (members := [p for p in pieces if p.block == number])
         if _ruled(members, rules) or not _is_prose(members)
     ]
-    of_words = [table for table in theirs if _of_words(table)]
+    # A few lines without a figure may be the header of a table of figures below.
+    of_words = [t for t in theirs if _of_words(t) and (len(lines_of(t)) > 5 or figure_tables(t))]
     taken = {piece for table in of_words for piece in table}
     tables = figure_tables([piece for piece in pieces if piece not in taken])
     for table in theirs:

@@ -1,6 +1,7 @@
 """What liteparse's text leaves out of a line: raised and lowered digits, and struck words."""
 
 import ctypes
+import re
 from bisect import bisect
 from functools import cached_property
 from itertools import groupby
@@ -11,6 +12,8 @@ import pypdfium2.raw as pdfium
 from perdure.documents.readers.pdf.geometry import Piece, Rule, joined, lines_of
 from perdure.documents.readers.typography import lowered, raised, struck
 
+FORMULA = re.compile(r"\$[^$]*(?:\\[a-z]{2}|[_^]\{)")
+"""liteparse writes mathematics as LaTeX, with its own superscripts and bars."""
 _PRECISION = 16  # Pdfium converts coordinates from whole pixels.
 
 
@@ -57,6 +60,8 @@ def mark_scripts(pieces: list[Piece], glyphs: Glyphs) -> None:
     for line in lines_of(pieces):
         if len(line) == 1 and all(w.height > 0.93 * line[0].height for w in line[0].words):
             continue
+        if any(FORMULA.search(piece.text) for piece in line):
+            continue
         words = [(piece, word) for piece in line for word in piece.words or [piece]]
         usual = sorted(words, key=lambda pair: pair[1].height)[len(words) // 2][1]
         for at, (piece, word) in enumerate(words):
@@ -95,7 +100,7 @@ def mark_struck(pieces: list[Piece], horizontal: list[Rule]) -> None:
     for piece in pieces:
         first = bisect(horizontal, (piece.y - 0.1 * piece.height,))
         last = bisect(horizontal, (piece.y + 0.2 * piece.height,))
-        if first == last:
+        if first == last or FORMULA.search(piece.text):
             continue
         # A strike ends with the text. A table's border or a chart's axis runs on past it.
         beside = [other for other in pieces if abs(other.y - piece.y) < piece.height / 2]
