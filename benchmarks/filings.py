@@ -21,6 +21,7 @@ from pathlib import Path
 
 from benchmarks.digest import digest_for, scratch_settings
 from perdure.documents.embeddings import Embeddings
+from perdure.local.ports import free_port
 from perdure.local.stack import open_stack
 from perdure.store.database import open_database
 from perdure.store.documents import Documents
@@ -30,21 +31,19 @@ UPLOAD = """
 import asyncio, resource, sys, time, psutil
 from pathlib import Path
 from perdure import Client, Settings
-from perdure.local.stack import open_stack
 
 def cpu():
     readers = [p for p in psutil.Process().children() if "offload" in " ".join(p.cmdline())]
     ended = resource.getrusage(resource.RUSAGE_CHILDREN)
     return sum(sum(p.cpu_times()[:2]) for p in [psutil.Process(), *readers]) + sum(ended[:2])
 
-async def main(home, *files):
-    settings = Settings(home=Path(home), database_url=None, temporal_address=None, _env_file=None)
-    async with open_stack(settings, temporal=False) as stack:
-        settings = settings.model_copy(update={"database_url": stack.database_url})
-        async with Client(settings, worker=False) as client:
-            started, before = time.perf_counter(), cpu()
-            added = await client.documents.add_paths(files)
-            print(len(added), time.perf_counter() - started, cpu() - before)
+async def main(home, port, *files):
+    own = {"home": Path(home), "database_url": None, "temporal_address": None, "_env_file": None}
+    async with Client(Settings(**own, temporal_port=int(port)), worker=False) as client:
+        await client.documents.list()
+        started, before = time.perf_counter(), cpu()
+        added = await client.documents.add_paths(files)
+        print(len(added), time.perf_counter() - started, cpu() - before)
 
 asyncio.run(main(*sys.argv[1:]))
 """
@@ -53,7 +52,7 @@ asyncio.run(main(*sys.argv[1:]))
 def upload(python: str, files: list[Path]) -> tuple[float, float]:
     """The seconds, and the CPU seconds, until the files are ready to search."""
     with tempfile.TemporaryDirectory(prefix="perdure-benchmark-") as home:
-        command = [python, "-P", "-c", UPLOAD, home, *map(str, files)]
+        command = [python, "-P", "-c", UPLOAD, home, str(free_port()), *map(str, files)]
         count, seconds, cpu = subprocess.check_output(command, text=True).split()
     print(f"{python}: {count} filings in {float(seconds):.1f} s, with {float(cpu):.1f} CPU s")
     return float(seconds), float(cpu)

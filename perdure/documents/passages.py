@@ -16,7 +16,7 @@ LONGEST = 600
 
 _NOT_SPACE = re.compile(r"\S")
 _PARAGRAPH_END = re.compile(r"\n[^\S\n]*\n")
-_LAST_ROW = re.compile(r"(?s:.*)[^-:\s] *(?:\| *)+(?=\n\|)")
+_DASHES = re.compile(r"\| ?:?--")
 # From the best place to cut to the worst: a sentence's end, a line's, a clause's, a word's.
 _LAST_BOUNDS = [
     re.compile(f"(?s:.*)(?:{bound})")
@@ -87,8 +87,11 @@ def _end(text: str, start: int, longest: int) -> int:
         return page_end
     if latest >= len(text):
         return len(text)
-    if row := _LAST_ROW.match(text, start, latest + 2):
-        return row.end()
+    # A table is cut between two rows, but never just below its header.
+    row_end = text.rfind("|\n|", start, latest + 2)
+    last_row = text[max(start, text.rfind("\n", start, max(start, row_end))) : row_end]
+    if row_end > start and last_row.strip("|-: \n") and not _DASHES.match(text, row_end + 2):
+        return row_end + 1
     for bound in _LAST_BOUNDS:
         if found := bound.match(text, earliest, latest):
             return found.end()

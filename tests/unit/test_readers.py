@@ -327,6 +327,7 @@ def test_what_css_strikes_raises_or_hides_is_read_so():
         ("a.pdf", pdf("", ""), "no text"),
         ("a.pdf", pdf("Secret", password="key"), "encrypted"),
         ("a.pdf", pdf("Cut")[:200], "damaged"),
+        ("a.html", b"<table>" + b"<tr><td rowspan=0 colspan=99>x" * 300, "merged cells"),
         ("a.html", b"<div>word " * 300, "nest 255 deep"),
         ("a.html", b"<html><body><script>render()</script></body></html>", "JavaScript"),
     ],

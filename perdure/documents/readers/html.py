@@ -32,6 +32,7 @@ _DEEPEST = 255  # Here libxml2 drops the rest of a document without a word.
 _LEAST_PROSE = 0.8
 _LONGEST_REFRESH = 10  # Seconds. A page that waits longer is meant to be read.
 _WIDEST_SPAN = 100
+_SPANNED = 100  # Places that a table may cover, for each of its cells.
 # A line break in HTML is only a space, so these mark the real ones until spaces are collapsed.
 _BLOCK, _LINE, _SPACE = "\ue001", "\ue002", "\ue003"
 
@@ -206,6 +207,7 @@ class _Writer:
             if "display:none" not in row.get("style", "").replace(" ", "")
         ]
         grid: list[dict[int, str]] = [{} for _ in rows]
+        room = _SPANNED * (1 + int(element.xpath("count(.//td|.//th)")))
         for at, row in enumerate(rows):
             column = 0
             for cell in row.iterchildren("td", "th"):
@@ -213,7 +215,10 @@ class _Writer:
                     column += 1
                 text = tables.one_cell(_blocks(self.write(cell)))
                 width = min(_whole(cell.get("colspan"), 1) or 1, _WIDEST_SPAN)
-                for covered in grid[at : at + (_whole(cell.get("rowspan"), 1) or len(rows))]:
+                spanned = grid[at : at + (_whole(cell.get("rowspan"), 1) or len(rows))]
+                if (room := room - width * len(spanned)) < 0:
+                    raise ValueError("a table's merged cells overlap without end")
+                for covered in spanned:
                     covered.update(dict.fromkeys(range(column, column + width), text))
         cells = [[row.get(at, "") for at in range(max(row, default=-1) + 1)] for row in grid]
         named = [

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import pairwise, zip_longest
+from itertools import chain, pairwise, zip_longest
 
 from perdure.errors import Invalid
 
@@ -25,7 +25,7 @@ def render(grid: Grid, header_rows: int | None = None) -> str:
         grid = [row for row in grid if any(cell.strip() for cell in row)]
         header_rows = _header_rows(grid)
     width = max(map(len, grid), default=0)
-    if width * len(grid) > MAX_CHARACTERS // 3:
+    if 3 * width * len(grid) + sum(map(len, chain(*grid))) > MAX_CHARACTERS:
         raise Invalid(f"it has a table of {len(grid):,} rows by {width:,} columns. Split it up.")
     rows = [[*map(_cell, row), *[""] * (width - len(row))] for row in grid]
     used = [at for at in range(width) if any(row[at] for row in rows)]
@@ -45,17 +45,10 @@ def render(grid: Grid, header_rows: int | None = None) -> str:
 def render_sheet(grid: Grid) -> str:
     """A spreadsheet, whose table may have a title or some notes above it."""
     rows = [row for row in grid if any(cell.strip() for cell in row)]
-    # A merged title repeats across its cells. A header's corner is often blank.
-    filled = [len({cell.strip() for cell in row} - {""}) for row in rows[:_SAMPLE_ROWS]]
-    fullest = max(filled, default=0)
-    first = next(
-        (
-            at
-            for at, count in enumerate(filled)
-            if count + (not rows[at][0].strip()) > 0.7 * fullest
-        ),
-        0,
-    )
+    filled = [_filled(row) for row in rows[:_SAMPLE_ROWS]]
+    # A header's corner is often blank.
+    full = (at for at, n in enumerate(filled) if n + (not rows[at][0].strip()) > 0.7 * max(filled))
+    first = next(full, 0)
     # Only a header shows where notes end: a first row of data may just have empty cells.
     if first and _header_rows(rows[first - 1 : first + _SAMPLE_ROWS]) == 2:
         first -= 1
@@ -63,6 +56,12 @@ def render_sheet(grid: Grid) -> str:
         first = 0
     notes = [" | ".join(dict.fromkeys(filter(None, map(_cell, row)))) for row in rows[:first]]
     return "\n\n".join([*notes, render(rows[first:])])
+
+
+def _filled(row: Sequence[str]) -> int:
+    """How many cells have text. A merged title, which repeats across them, counts once."""
+    texts = [cell for cell in row if cell.strip()]
+    return len(texts) if len(set(texts)) > 1 else 1
 
 
 def _cell(text: str) -> str:
