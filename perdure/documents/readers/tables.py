@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise, zip_longest
 
 from perdure.errors import Invalid
 
@@ -22,9 +23,9 @@ def render(grid: Grid, header_rows: int | None = None) -> str:
     """
     if header_rows is None:
         grid = [row for row in grid if any(cell.strip() for cell in row)]
-        header_rows = int(_has_header(grid))
+        header_rows = _header_rows(grid)
     width = max(map(len, grid), default=0)
-    if width * len(grid) > MAX_CHARACTERS // 3:
+    if 3 * width * len(grid) + sum(map(len, chain(*grid))) > MAX_CHARACTERS:
         raise Invalid(f"it has a table of {len(grid):,} rows by {width:,} columns. Split it up.")
     rows = [[*map(_cell, row), *[""] * (width - len(row))] for row in grid]
     used = [at for at in range(width) if any(row[at] for row in rows)]
@@ -44,26 +45,36 @@ def render(grid: Grid, header_rows: int | None = None) -> str:
 def render_sheet(grid: Grid) -> str:
     """A spreadsheet, whose table may have a title or some notes above it."""
     rows = [row for row in grid if any(cell.strip() for cell in row)]
-    # A merged title repeats across its cells. A header's corner is often blank.
-    filled = [len({cell.strip() for cell in row} - {""}) for row in rows[:_SAMPLE_ROWS]]
-    fullest = max(filled, default=0)
-    first = next(
-        (
-            at
-            for at, count in enumerate(filled)
-            if count + (not rows[at][0].strip()) > 0.7 * fullest
-        ),
-        0,
-    )
+    filled = [_filled(row) for row in rows[:_SAMPLE_ROWS]]
+    # A header's corner is often blank.
+    full = (at for at, n in enumerate(filled) if n + (not rows[at][0].strip()) > 0.7 * max(filled))
+    first = next(full, 0)
     # Only a header shows where notes end: a first row of data may just have empty cells.
-    if not _has_header(rows[first : first + _SAMPLE_ROWS]) and max(filled[:first], default=0) > 1:
+    if first and _header_rows(rows[first - 1 : first + _SAMPLE_ROWS]) == 2:
+        first -= 1
+    if not _header_rows(rows[first : first + _SAMPLE_ROWS]) and max(filled[:first], default=0) > 1:
         first = 0
     notes = [" | ".join(dict.fromkeys(filter(None, map(_cell, row)))) for row in rows[:first]]
     return "\n\n".join([*notes, render(rows[first:])])
 
 
+def _filled(row: Sequence[str]) -> int:
+    """How many cells have text. A merged title, which repeats across them, counts once."""
+    texts = [cell for cell in row if cell.strip()]
+    return len(texts) if len(set(texts)) > 1 else 1
+
+
 def _cell(text: str) -> str:
     return " ".join(text.split()).replace("|", r"\|")
+
+
+def _header_rows(grid: Grid) -> int:
+    """Two, if merged names such as years stand over a row of labels. Otherwise one or none."""
+    if len(grid) > 2 and len(set(grid[0])) > 1 and any(a and a == b for a, b in pairwise(grid[0])):
+        labels = [" ".join(dict.fromkeys(pair)) for pair in zip_longest(*grid[:2], fillvalue="")]
+        if not any(map(_VALUE.fullmatch, grid[1])) and _has_header([labels, *grid[2:_SAMPLE_ROWS]]):
+            return 2
+    return int(_has_header(grid))
 
 
 def _has_header(grid: Grid) -> bool:
@@ -86,11 +97,13 @@ def _has_header(grid: Grid) -> bool:
     values = sum(bool(_VALUE.fullmatch(label)) for label in first)
     if values and not (values == years > 1):
         return False
-    return not first[0] or any(
-        label and column and sum(bool(_VALUE.fullmatch(cell)) for cell in column) >= 0.8 * len(column)
-        and not all(map(_YEAR.fullmatch, [label, *column]))
-        for label, column in zip(first, columns, strict=True)
-    )  # fmt: skip
+    return not first[0] or any(map(_stands_over_values, first, columns))
+
+
+def _stands_over_values(label: str, column: list[str]) -> bool:
+    if not column or all(map(_YEAR.fullmatch, [label, *column])):
+        return False
+    return sum(bool(_VALUE.fullmatch(cell)) for cell in column) >= 0.8 * len(column)
 
 
 def one_cell(paragraphs: Iterable[str]) -> str:
