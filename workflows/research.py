@@ -186,7 +186,7 @@ class Inquiry:
         async def take(index: int, part: StepRef) -> None:
             turn = self._turn(stage, name, part.number, subject=part.number, part=index, **details)
             [step] = await self.run.ask(replace(turn, siblings=len(parts)), activity)
-            self._latest_part = max(self._latest_verdicts, step.number)
+            self._latest_part = max(self._latest_part, step.number)
 
         turns = (take(index, part) for index, part in enumerate(parts))
         _raise_first(await asyncio.gather(*turns, return_exceptions=True))
