@@ -212,7 +212,8 @@ _WORD_END = re.compile(r"[!-{€£−]*\Z")
 _WORD_START = re.compile(r"[!-{]*")
 _FIGURE_REMEDY = (
     "Code compares value, sign, scale, currency and unit. Quote the words that hold each figure "
-    "and the line that gives its scale, or give a formula, or correct the claim."
+    "and the line that gives its scale, or give a formula, or correct the claim. Where the claim "
+    "rightly puts a minus sign into words, give a formula such as abs(-120)."
 )
 
 

@@ -160,6 +160,7 @@ def test_every_cell_of_a_row_is_read_under_its_column(column, cell, expected):
         ("Sales grew by $28.5 billion", "394328-365817", "computed"),
         ("The margin gained 1.5 points", "43.3-41.8", "computed"),
         ("Retail fell by $10.1 billion", "-2847-7271", "computed"),
+        ("Retail absorbed $2.8 billion", "abs(-2847)", "computed"),
         ("The table has five rows", "1+1+1+1+1", "computed"),
         ("Sales grew 8.7%", "(394328-365817)/365817*100", "unsupported"),
         ("Sales grew 7.8%", "(365817-394328)/365817*100", "unsupported"),
