@@ -17,6 +17,7 @@ from perdure.text import clean
 LOOKS = 2
 """How often a claim may go to the judge. A second look has code's objection and a wider search."""
 
+_MOST_TABULATED = 24
 _NO_VERDICT = Finding(Verdict.UNCHECKED, reason="The judge gave no verdict.")
 
 
@@ -54,11 +55,15 @@ class Check:
         written_from = Lookup(self._evidence, queries)
         widen = not self._evidence or any(finding.objection for finding in open_.values())
         everything = Lookup(self._all_passages if widen and open_ else [], queries)
+        tabulated = self._tabulated() if any(f.search for f in open_.values()) else []
         questions = []
         for (claim, finding), query in zip(open_.items(), queries, strict=True):
             passages = self._passages(claim, query, written_from if self._evidence else everything)
             if finding.objection:
-                passages = self._second_look(claim, finding, passages, everything)
+                wider = self._wider(claim, finding, everything) + (
+                    tabulated if finding.search else []
+                )
+                passages = list(dict.fromkeys([*passages, *wider]))
             questions.append(Question(claim, passages, finding.objection))
         titles = {n: source.title for n, source in self._sources.items()}
         return batches(self._draft, questions, titles, characters)
@@ -104,18 +109,31 @@ class Check:
             cited += dict.fromkeys(found + had if len(found) < 2 else found)
         return cited
 
-    def _second_look(
-        self, claim: Claim, finding: Finding, first: list[Passage], lookup: Lookup
-    ) -> list[Passage]:
+    def _wider(self, claim: Claim, finding: Finding, lookup: Lookup) -> list[Passage]:
+        """For a second look: what the claim and the judge's searches find in the whole sources."""
         cited = sources_of(claim.cites)
         searches = [*finding.search.split(";")[:6], self._query(claim, replace(finding, search=""))]
-        wider = [
+        return [
             passage
             for search in filter(str.strip, searches)
             for sources, most in [*(([n], 2) for n in cited), (None, 2)]
             for passage in lookup.best(search, sources, most)
         ]
-        return list(dict.fromkeys([*first, *wider]))
+
+    def _tabulated(self) -> list[Passage]:
+        """What bore out the report's tables. A claim such as "grew most" rests on every row."""
+        rows = [finding for claim, finding in self._findings.items() if finding and claim.is_row]
+        quoted = [
+            (n, q.start) for row in rows for n, found in row.quotations.items() for q in found
+        ]
+        return [
+            passage
+            for passage in self._all_passages
+            if any(
+                n == passage.source and 0 <= at - passage.start < len(passage.text)
+                for n, at in quoted
+            )
+        ][:_MOST_TABULATED]
 
     def _nearest(self, findings: Mapping[Claim, Finding]) -> dict[Claim, list[Passage]]:
         """Where a reader might look in each source that a claim cites and no judge has quoted."""

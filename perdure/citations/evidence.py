@@ -3,7 +3,7 @@
 import math
 import re
 from array import array
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, groupby
 
@@ -85,7 +85,16 @@ class Lookup:
                 break
             chosen.append(int(scores.argmax()))
             weights |= {key: weights[key] / 2 for key, places in holders if chosen[-1] in places}
-        return [self._passages[at] for at in chosen]
+        rest = (other for at in chosen for other in self._rest_of_table(at))
+        return [self._passages[at] for at in dict.fromkeys([*chosen, *rest])]
+
+    def _rest_of_table(self, at: int) -> Iterator[int]:
+        """The passages on each side that go on with its table, as a ratio needs other rows."""
+        for first in range(max(0, at - 1), min(at + 1, len(self._passages) - 1)):
+            above, below = self._passages[first : first + 2]
+            gap = below.start - above.start - len(above.text)
+            if below.header and above.source == below.source and 0 <= gap <= 2:
+                yield from (first, first + 1)
 
 
 def _keys(text: str, *, round_: bool = False) -> list[str]:

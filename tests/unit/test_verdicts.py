@@ -278,6 +278,23 @@ def test_a_second_look_has_codes_objection_and_the_judges_search():
     assert "does not give $12 million" in check.batches(100_000)[0].claims
 
 
+def test_a_ranking_gets_a_second_look_beside_the_evidence_for_every_row():
+    sources = {1: source(1, "Orrin took 40 orders."), 2: source(2, "Pella: 30.")}
+    markdown = "| Firm | Orders |\n|-|-|\n| Pella [2#0] | 30 |\n\nOrrin was busiest [1#0]."
+    check = Check(markdown, sources, [p for n, s in sources.items() for p in split(s.text, n)])
+    [first] = check.batches(100_000)
+    row = says("supported", ("2#0", "Pella: 30"))(first)[0]
+    check.hear([row, says("not_found", search="rivals")(first)[1]])
+    assert "Pella: 30" in check.batches(100_000)[0].prompt(100_000)
+
+
+def test_a_passage_that_is_found_for_a_claim_comes_with_the_rest_of_its_table():
+    rows = "".join(f"| Other item {'x' * 40} | {n} |\n" for n in range(12))
+    table = f"| Item | 2022 |\n|---|---|\n| Sales | 500 |\n{rows}| Profit | 50 |"
+    [batch] = Check("Profit was a tenth [1].", {1: source(1, table)}).batches(100_000)
+    assert "| Sales | 500 |" in batch.prompt(100_000)
+
+
 def test_a_small_window_gets_small_batches_that_cover_every_claim():
     markdown = " ".join(f"Crude was dear on day {day} [1]." for day in range(30))
     batches = Check(markdown, SOURCES).batches(8_000)
