@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from perdure.documents import search
-from perdure.documents.index import Weights, weigh
+from perdure.documents.index import Weights, key_of, weigh
 from perdure.documents.passages import Passage
 from perdure.documents.search import Corpus, Unit
+from perdure.documents.terms import terms
 
 if TYPE_CHECKING:
     from perdure.documents.embeddings import Embeddings
@@ -18,21 +19,23 @@ Read = Callable[[Sequence[Unit]], Awaitable[list[list[Passage]]]]
 # Embedding takes about 5 ms for a unit and 1 ms for a heading, which bounds these.
 _COMPARED = 40
 _SKIMMED, _HEADINGS = 400, 400
+_SCRAP = 30  # Characters. A page number or the like is a little close to everything.
 _REREAD = 3  # Pages whose passages are each compared.
 # What closeness counts for, beside spelling, whose best score is 1.
 _WEIGHT, _WEIGHT_IN_OTHER_WORDS = 2.5, 6.0
 
 
 async def rank(
-    corpus: Corpus, weights: Weights, subject: str, embeddings: "Embeddings | None", read: Read
+    corpus: Corpus, weights: Weights, embeddings: "Embeddings | None", read: Read
 ) -> list[Unit]:
     """The units that answer a query, best first. Without a model, only by spelling."""
-    words = search.without_figures(subject)
+    words = search.without_figures(corpus.subject)
     if not embeddings or not await embeddings.understands(words):
         return await asyncio.to_thread(corpus.shortlist, weights, 0)
-    if lacking := " ".join(await asyncio.to_thread(corpus.lacks, subject)):
+    if lacking := " ".join(await asyncio.to_thread(corpus.lacks)):
         # Parts of such a word would match by chance, as "headcount" does "account".
-        weights = {key: weights[key] for key in weights.keys() - weigh(lacking).keys()}
+        parts = weigh(lacking).keys() - map(key_of, terms(lacking))
+        weights = {key: weight for key, weight in weights.items() if key not in parts}
         units = await asyncio.to_thread(corpus.shortlist, weights, _SKIMMED)
         return await _in_other_words(units, words, lacking, embeddings, read)
     units = await asyncio.to_thread(corpus.shortlist, weights, _COMPARED)
@@ -55,14 +58,14 @@ async def _in_other_words(
     closeness = [
         max((of_heading.get(heading, 0) for heading in own), default=0) for own in headings
     ]
-    gists = list(map(search.gist, passages[: _COMPARED if distinct else 3 * _COMPARED]))
-    for at, each in enumerate(await near(subject, gists)):
+    gists = list(map(search.gist, passages[: _COMPARED // 2 if distinct else 3 * _COMPARED]))
+    for at, each in enumerate(await near(lacking if distinct else subject, gists)):
         closeness[at] = max(closeness[at], each)
     units = search.rerank(units, closeness, _WEIGHT_IN_OTHER_WORDS)
     for at, own in enumerate(await read(units[:_REREAD])):
         if len(own) == len(units[at].positions) > 1:
             # A heading that opens a long passage says more alone than with it.
-            texts = [[p.text, *search.headings([p])] for p in own]
-            scores = [max([0.01, *await near(subject, each)]) for each in texts]
+            texts = [[p.text, *search.headings([p])] if len(p.text) > _SCRAP else [] for p in own]
+            scores = [max([0.01, *await near(lacking, each)]) for each in texts]
             units[at] = units[at]._replace(passage_scores=scores)
     return units

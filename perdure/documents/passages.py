@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 SHORTEST = 160
 LONGEST = 600
+_PAGE_FOOT = 30  # A page number should not be a passage of its own.
 
 _NOT_SPACE = re.compile(r"\S")
 _PARAGRAPH_END = re.compile(r"\n[^\S\n]*\n")
@@ -81,6 +82,8 @@ def _end(text: str, start: int, longest: int) -> int:
         line = text[max(start, text.rfind("\n", start, paragraph.start()) + 1) : paragraph.start()]
         # A heading belongs to what follows it.
         before_heading = HEADING.match(text, paragraph.end()) and paragraph.start() > start + 60
+        if 0 <= page_end < paragraph.end() + _PAGE_FOOT:
+            break
         if (paragraph.start() >= earliest or before_heading) and not HEADING.match(line):
             return paragraph.start()
     if page_end >= 0:

@@ -26,12 +26,12 @@ from perdure.documents.index import (
     weigh,
     worth,
 )
-from perdure.documents.naming import Named
+from perdure.documents.naming import Named, named
 from perdure.documents.passages import Passage
 from perdure.documents.topics import Profile
 
 _CANDIDATES = 2_000  # Far more than fit, since a folder may hold hundreds of copies of a passage.
-_SHORT_QUERY = 4  # Words. A longer query has others to go on, when the documents lack one.
+_COMMON = 0.3  # A word in this share of the units says little of which to read.
 
 _NAMED = 3.0  # A document that the question names counts this many times more.
 _COVER = 0.9  # How surely its cover page names a document, where its name would be 1.
@@ -40,6 +40,7 @@ _HEADINGS = 0.5
 _TABLES, _SHORT_PAGE = 1.0, 200
 _BEST_PASSAGE = 0.5
 _PAGE_B = 0.9
+_WORTH_SHOWING = 0.3  # Of the best score. By meaning, everything matches a little.
 _FURTHER_PASSAGE = 0.7  # Of its page's score, at most.
 
 _GIST = 400  # Characters.
@@ -67,8 +68,14 @@ class Corpus:
     """The documents of one search, with their passages and units numbered through them all."""
 
     def __init__(
-        self, postings: Sequence[Postings], layouts: Sequence[NDArray[np.void]], names: Named
+        self,
+        postings: Sequence[Postings],
+        layouts: Sequence[NDArray[np.void]],
+        labels: Sequence[tuple[str, str]],
+        query: str,
+        question: str | None,
     ) -> None:
+        """The first three arguments have an entry for each document. A label is (name, title)."""
         self._postings, self._sizes = postings, [len(layout) for layout in layouts]
         layout = np.concatenate(layouts)
         page, self._lengths = layout["page"], layout["length"].astype(float)
@@ -79,7 +86,8 @@ class Corpus:
         self._document, self._page = owner[self._first], page[self._first]
         self._length = np.bincount(self._unit, self._lengths).astype(float)
         self._in_tables = np.bincount(self._unit, self._lengths * layout["in_table"])
-        self._favour = self._favoured(names)
+        names = named(query, question, labels, lambda w: set(self._document[self._holders(w)]))
+        self.subject, self._favour = names.subject, self._favoured(names)
 
     def shortlist(self, weights: Weights, least: int) -> list[Unit]:
         """The units that match by spelling, best first, and others if there are under `least`."""
@@ -110,15 +118,21 @@ class Corpus:
     def _match(self, weights: Weights) -> Matches:
         return match(weights, self._postings, self._sizes)
 
-    def lacks(self, subject: str) -> list[str]:
-        """The words of a short query that the documents which it is about never use."""
-        topic = {term: word for term, word in Profile.of(subject).topic.items() if word.isalpha()}
-        asked = (self._favour >= self._favour.max() / 2)[self._unit]
-        return [
-            word
-            for term, word in (topic.items() if len(topic) <= _SHORT_QUERY else ())
-            if not asked[self._match({key_of(term): 1}).passage].any()
-        ]
+    def _holders(self, term: str) -> NDArray[np.intp]:
+        """The units that have one of the query's terms."""
+        return np.unique(self._unit[self._match({key_of(term): 1}).passage])
+
+    def lacks(self) -> list[str]:
+        """The words that the documents asked about never use, if all the others are common."""
+        asked = (self._favour >= self._favour.max() / 2) | (self._favour.max() < 0.5)
+        lacking = []
+        for term, word in Profile.of(self.subject).topic.items():
+            if word.isalpha() and len(word) > 2:
+                if not (holders := asked[self._holders(term)].sum()):
+                    lacking.append(word)
+                elif holders < _COMMON * asked.sum():
+                    return []
+        return lacking
 
     def _favoured(self, names: Named) -> Scores:
         """From 0 to 1, how far the question asks for each unit's document."""
@@ -139,7 +153,7 @@ class Corpus:
         self, matches: Matches, in_heading: Matches, best_passage: Scores, favour: Scores
     ) -> Scores:
         # A word is rare or common among the pages that the question is about.
-        counted = 0.02 + favour if favour.any() else np.ones(len(favour))
+        counted = 0.02 + favour if favour.max() > 0.1 else np.ones(len(favour))
         body, heads = grouped(matches, self._unit), grouped(in_heading, self._unit)
         damping = 1 - _PAGE_B + _PAGE_B * self._length / self._length[self._page > 0].mean()
         in_body = bm25(body, worth(body, counted), damping)
@@ -187,7 +201,14 @@ def rerank(units: Sequence[Unit], closeness: Sequence[float], weight: float) -> 
         unit._replace(score=unit.score + gain * (1 + _NAMED * unit.named) / (1 + _NAMED * most))
         for unit, gain in zip(units, gains, strict=True)
     ]
-    return sorted(scored, key=lambda unit: -unit.score)
+    scored.sort(key=lambda unit: -unit.score)
+    # The favour is left out of this, in case the question only seemed to name a document.
+    plain = [unit.score / (1 + _NAMED * unit.named) for unit in scored]
+    return [
+        unit
+        for unit, score in zip(scored, plain, strict=True)
+        if score >= _WORTH_SHOWING * plain[0]
+    ]
 
 
 def passages_of(units: Sequence[Unit]) -> list[tuple[int, int]]:

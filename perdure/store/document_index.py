@@ -11,7 +11,7 @@ from asyncpg import Record
 from perdure.documents import meaning, search
 from perdure.documents.index import POSTING, VERSION, in_headings, weigh
 from perdure.documents.indexing import LAYOUT, Index
-from perdure.documents.naming import named, with_full_years
+from perdure.documents.naming import with_full_years
 from perdure.documents.passages import Passage
 from perdure.store.database import Database, Queries, Session
 
@@ -68,7 +68,6 @@ async def search_index(
     query, question = with_full_years(query), question and with_full_years(question)
     if not (weights := weigh(query, question)):
         return []
-    names = await asyncio.to_thread(named, query, labels, question)
     async with database.transaction() as session:
         await session.rows(SQL.avoid_scans)
         shards = await session.rows(
@@ -79,9 +78,9 @@ async def search_index(
         )
     postings = [np.frombuffer(row["postings"], POSTING) for row in shards]
     layouts = [np.frombuffer(index["layout"], LAYOUT) for index in indexes]
-    corpus = await asyncio.to_thread(search.Corpus, postings, layouts, names)
+    corpus = await asyncio.to_thread(search.Corpus, postings, layouts, labels, query, question)
     read = partial(_passages_of, database, indexes)
-    units = await meaning.rank(corpus, weights, names.subject, embeddings, read)
+    units = await meaning.rank(corpus, weights, embeddings, read)
     return list((await _read_passages(database, indexes, search.passages_of(units))).values())
 
 
