@@ -89,8 +89,12 @@ def measure(index: Path, folder: Path, names: list[str], out: Path | None) -> No
         if out:
             out.mkdir(parents=True, exist_ok=True)
             (out / name).write_text(report.text, "utf-8")
-            verdicts = [[j.model_dump(exclude_defaults=True) for j in look] for look in looks]
-            (out / name).with_suffix(".json").write_text(json.dumps(verdicts, indent=1), "utf-8")
+            lines = (
+                json.dumps({"look": n, **j.model_dump(exclude_defaults=True)}, ensure_ascii=False)
+                for n, look in enumerate(looks, 1)
+                for j in look
+            )
+            (out / name).with_suffix(".jsonl").write_text("\n".join(lines) + "\n", "utf-8")
 
 
 def main() -> None:

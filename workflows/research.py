@@ -28,8 +28,8 @@ class ResearchWorkflow:
     @workflow.run
     async def run(self, request: Any = None) -> Outcome:
         async with running(Kind.RESEARCH, request, at_limit=self.best_answer) as run:
-            # A message that comes too late for a report starts a follow-up inquiry.
-            for number in count(max(1, run.state.position)):
+            # A follow-up starts a new inquiry, and so does a message too late for a report.
+            for number in count(max(run.state.position, run.state.turns_before + 1)):
                 self.inquiry = Inquiry(run, number)
                 if await run.finish(await research(self.inquiry), position=number):
                     break

@@ -1,5 +1,8 @@
 """Deciding what to research: the prompts that ask the model, and what code does in its place."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from perdure.activities.model.call import Compose
 from perdure.activities.prompts import fitted, section, system_prompt
 from perdure.activities.research.depths import EFFORT
@@ -49,17 +52,35 @@ def _with_notes(
         words=effort.note_words,
     )
 
-    def header(characters: int) -> PromptHeader:
-        user = goal_of(context, characters)
-        if not turn.question:  # Each branch would pay for it, and can call list_documents.
-            user += section("The user's documents", context.run.documents[:characters])
-        user += notes_of(notebook, characters)
-        user += section("Your sub-question", turn.question)
-        return PromptHeader(system, user, context.toolset.specs, must_call)
+    def body(characters: int) -> str:
+        # A sub-question would pay for the documents on every turn, and can call list_documents.
+        documents = "" if turn.question else context.run.documents[:characters]
+        return (
+            section("The user's documents", documents)
+            + notes_of(notebook, characters)
+            + section("Your sub-question", turn.question)
+        )
 
-    return lambda room: Transcript(
-        fitted(int(room * share), header, longest), turn.branch, context.past_turns
-    )
+    header = PromptHeader(system, "", context.toolset.specs, must_call)
+    return goal_prompt(context, header, body, longest, share=share)
+
+
+def goal_prompt(
+    context: TurnContext,
+    header: PromptHeader,
+    body: Callable[[int], str],
+    longest: int,
+    *,
+    share: float = 1,
+) -> Compose:
+    """The goal, then the fullest `body(characters)` that fits in this share of the room."""
+
+    def compose(room: int) -> Transcript:
+        goal = goal_of(context, room)
+        fullest = fitted(int(room * share), lambda n: replace(header, user=goal + body(n)), longest)
+        return Transcript(fullest, context.turn.branch, context.past_turns)
+
+    return compose
 
 
 async def questions_to_ask(context: TurnContext, reply: str) -> list[str] | None:
@@ -77,14 +98,16 @@ def _is_same(question: str, other: str) -> bool:
     return len(ours & theirs) >= _SAME_QUESTION * len(ours | theirs)
 
 
-def goal_of(context: TurnContext, characters: int) -> str:
-    """The goal and a person's messages. If they are long, those already read are cut."""
-    are_long = sum(len(message.text) for message in context.messages) > 10 * characters
-    added = "\n\n".join(
-        clip(text, characters) if are_long and was_read and n < context.last_message else text
-        for n, text, was_read in context.messages
-    )
-    return context.run.spec.goal + section("The user added this since, and it comes first", added)
+def goal_of(context: TurnContext, room: int) -> str:
+    """The goal and a person's messages, cut to about a third of the room. The latest keeps most."""
+    messages, texts = context.messages, []
+    are_long = sum(message.tokens for message in messages) > room // 3
+    for message in messages:
+        tokens = room // 4 if message is messages[-1] else room // 12 // len(messages)
+        characters = len(message.text) * tokens // max(1, message.tokens)
+        texts.append(clip(message.text, characters) if are_long else message.text)
+    added = section("The user added this since, and it comes first", "\n\n".join(texts))
+    return context.run.spec.goal + added
 
 
 def topic_of(context: TurnContext) -> str:

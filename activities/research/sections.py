@@ -2,17 +2,18 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from perdure.activities.model.call import call_model
-from perdure.activities.prompts import fitted, render, section, system_prompt
-from perdure.activities.research.planning import goal_of, notebook_of, notes_of
+from perdure.activities.prompts import render, section, system_prompt
+from perdure.activities.research.planning import goal_prompt, notebook_of, notes_of
 from perdure.activities.research.writing import write_from
 from perdure.activities.turn_context import TurnContext, turn_activity
 from perdure.contracts import MAX_TEXT, StepStatus
 from perdure.messages.conversation import Message, ToolSpec
-from perdure.messages.transcript import PromptHeader, Transcript
+from perdure.messages.transcript import PromptHeader
 from perdure.store.journal import NewStep, NewTurn
 from perdure.store.notes import sql
 from perdure.text import clip, preview
@@ -43,13 +44,9 @@ async def outline(context: TurnContext) -> NewTurn:
     failed = [NewStep(tool_result="There is no outline to write from.", status=StepStatus.FAILED)]
     if not await context.sources.shown():
         return NewTurn(failed)
-    notebook, system = await notebook_of(context), system_prompt(context.run, "outline")
-
-    def header(characters: int) -> PromptHeader:
-        user = goal_of(context, characters) + notes_of(notebook, characters, numbered=True)
-        return PromptHeader(system, user, [_OUTLINE], must_call=True)
-
-    call = await call_model(context, lambda room: Transcript(fitted(room, header, MAX_TEXT)))
+    header = PromptHeader(system_prompt(context.run, "outline"), "", [_OUTLINE], must_call=True)
+    notes = partial(notes_of, await notebook_of(context), numbered=True)
+    call = await call_model(context, goal_prompt(context, header, notes, MAX_TEXT))
     planned = _sections_in(call.reply.message)
     steps = [NewStep(tool_result=preview(f"{s.heading}: {s.brief}", 1_000)) for s in planned]
     return NewTurn(steps or failed, call, {"sections": planned}, context.last_message)
@@ -80,13 +77,12 @@ async def write_opening(context: TurnContext) -> NewTurn:
     turn = context.turn
     rows = await context.resources.database.rows(sql.sections, run=turn.run, outline=turn.subject)
     texts = [row["text"] for row in rows]
-    system = system_prompt(context.run, "opening", style=render("style"))
+    header = PromptHeader(system_prompt(context.run, "opening", style=render("style")), "")
 
-    def header(characters: int) -> PromptHeader:
-        written = "\n\n".join(clip(text, characters) for text in texts)
-        return PromptHeader(system, goal_of(context, characters) + section("Sections", written))
+    def body(characters: int) -> str:
+        return section("Sections", "\n\n".join(clip(text, characters) for text in texts))
 
-    call = await call_model(context, lambda room: Transcript(fitted(room, header, MAX_TEXT)))
+    call = await call_model(context, goal_prompt(context, header, body, MAX_TEXT))
     draft = "\n\n".join([call.reply.message.text.strip(), *texts])
     return NewTurn([NewStep()], call, {"answer": draft})
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 
 from perdure.activities.model.call import call_model
-from perdure.activities.prompts import fitted, render, section, system_prompt
+from perdure.activities.prompts import render, section, system_prompt
 from perdure.activities.research.depths import EFFORT
-from perdure.activities.research.planning import goal_of, notebook_of, notes_of, topic_of
+from perdure.activities.research.planning import goal_prompt, notebook_of, notes_of, topic_of
 from perdure.activities.turn_context import TurnContext, turn_activity
 from perdure.citations.evidence import citable, cited_passages
 from perdure.citations.prose import cites_in, literal
@@ -16,7 +16,7 @@ from perdure.contracts import Citation, Quotation, StepStatus, Verdict
 from perdure.documents.digest import LEADERS, digest
 from perdure.documents.passages import Passage
 from perdure.documents.ranking import distinct, fit
-from perdure.messages.transcript import PromptHeader, Transcript
+from perdure.messages.transcript import PromptHeader
 from perdure.store.journal import ModelCall, NewStep, NewTurn
 from perdure.store.notes import Notebook
 
@@ -65,16 +65,14 @@ async def write_from(
     length = EFFORT[context.run.spec.depth].length
     system = system_prompt(context.run, prompt, style=render("style"), length=length)
 
-    def header(characters: int) -> PromptHeader:
+    def body(characters: int) -> str:
         notes = notes_of(notebook, 2 * characters // max(1, len(texts)))
-        passages = section("Passages", citable(fit(evidence, characters), titles))
-        return PromptHeader(system, goal_of(context, characters // 4) + task + notes + passages)
+        return task + notes + section("Passages", citable(fit(evidence, characters), titles))
 
     longest_note = max(len(text) for text in [*texts, notebook.previous_report or ""])
     whole = max(_LEAST_UNCITED, sum(len(p.in_context) for p in evidence), longest_note * len(texts))
-    return await call_model(
-        context, lambda room: Transcript(fitted(room, header, whole)), needs_text=needs_text
-    )
+    compose = goal_prompt(context, PromptHeader(system, ""), body, whole)
+    return await call_model(context, compose, needs_text=needs_text)
 
 
 def _cited(notes: Sequence[str], shown: Sequence[Passage]) -> dict[Passage, None]:

@@ -237,6 +237,37 @@ async def test_a_follow_up_builds_on_the_report_and_is_remembered_as_itself(
     await asyncio.gather(client.delete(fork.run_id), client.delete(later.run_id))
 
 
+@pytest.mark.parametrize("ending", ["failed question", "cancelled"])
+async def test_a_follow_up_is_planned_whatever_its_parent_left_undone(
+    client, model, web, island, ending
+):
+    usual = researcher(QUESTIONS[:2])
+    trouble = [asyncio.Event()] if ending == "cancelled" else fail(400, "Filtered")
+    model.respond(lambda r: trouble if "ferry" in question_of(r) else usual(r))
+    parent = await client.start("The island", kind="research", memory=False, max_rounds=1)
+    if ending == "cancelled":
+        await eventually(lambda: len(requests_for(model, "research")) == 3)
+        await client.cancel(parent.run_id)
+    await client.wait(parent.run_id)
+    model.reset()
+    model.respond(researcher(QUESTIONS[2:]))
+
+    await client.wait((await client.fork(parent.run_id, message="And the birds?")).run_id)
+
+    assert stage_of(model.requests[0]) == "plan"
+    assert "And the birds?" in model.requests[0].text
+    assert web.searches[1:] == QUESTIONS[2:]
+
+
+async def test_a_follow_up_longer_than_the_window_is_cut_with_a_notice(connect, model, island):
+    client = await connect(token_threshold=3_000)
+    model.respond(researcher(QUESTIONS[:1]))
+    parent = await research(client)
+    fork = await client.fork(parent.run_id, message="Compare it with this. " + "Lore. " * 10_000)
+    assert (await client.wait(fork.run_id)).citations[0].supported
+    assert "[Clipped: these are the first" in requests_for(model, "synthesize")[-1].text
+
+
 async def test_a_follow_up_that_needs_nothing_new_searches_for_nothing(client, model, web, island):
     model.respond(researcher(QUESTIONS[:1]))
     parent = await research(client)
