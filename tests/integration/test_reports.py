@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from perdure.store.runs import Runs
+from perdure.store.sources import Sources
 from perdure.testing import call, fail
 from tests.integration.test_research import FACTS, QUESTIONS, research, upload
 from tests.support import eventually, question_of, researcher, stage_of, waiting
@@ -142,6 +144,19 @@ async def test_the_writer_gets_every_passage_that_a_note_cites(client, model):
     await research(client, documents=[document.id])
     [writer] = requests_for(model, "synthesize")
     assert all(f"The {topic} is rare" in writer.text for topic in topics)
+
+
+async def test_the_passages_of_a_huge_source_keep_their_places_and_a_gap(client, model):
+    text = f"{FACTS['lighthouse']}\n\n{'Filler. ' * 400}\n\n{FACTS['puffins']}"
+    document = await client.documents.add("island.md", text.encode())
+    model.respond(researcher(["lighthouse", "puffins"]))
+    run = await research(client, documents=[document.id])
+    id = (await Runs(client.database).record(run.run_id)).id
+
+    excerpts = (await Sources(client.database, id).texts(longest=100))[1].text
+
+    assert "…" in excerpts
+    assert excerpts.index(FACTS["puffins"]) == text.index(FACTS["puffins"])
 
 
 async def test_a_result_of_code_can_be_cited_and_the_judge_sees_the_code(client, model, island):
