@@ -46,6 +46,8 @@ class Resources:
     """The worker's."""
     settings: Settings
     database: Database
+    tools_database: Database
+    """A pool apart from the journal's, so that a tool's slow queries hold up no turn."""
     model: Model
     tools: Mapping[str, Tool]
     profile: WorkerProfile

@@ -7,9 +7,10 @@ from temporalio import activity
 
 from perdure.activities.resources import current_resources
 from perdure.admission import admit
-from perdure.contracts import Outcome, RunRequest, Status
+from perdure.contracts import Outcome, RunRequest, Status, WorkerProfile
 from perdure.errors import Conflict, Invalid, ToolError
 from perdure.spec import Spec, resolve
+from perdure.store.database import Database
 from perdure.store.journal import Superseded, sql
 from perdure.store.runs import Runs
 from perdure.text import clip, preview
@@ -30,9 +31,10 @@ async def open_run(opening: OpenRun) -> RunState:
     is_first = execution == opening.first_execution or opening.is_reset
     if run is None and is_first and not opening.accepted:  # Started from Temporal's side.
         request = _request(opening, run_id)
-        await admit(request, profile, database)
+        workers = await resources.workers.profile() or profile
+        await admit(request, workers, database)
         with suppress(Conflict):
-            await Runs(database).create(request, info.task_queue, profile)
+            await Runs(database).create(request, info.task_queue, workers)
         run = await database.row(sql.claim_run, **claim)
     if run is None or (run["ended"] and run["execution"] is None):
         raise Superseded
@@ -40,13 +42,8 @@ async def open_run(opening: OpenRun) -> RunState:
         raise Conflict(f"The id {run_id!r} belongs to another run. Start this one under a new id.")
 
     spec = Spec.load(dict(run))
-    if run["spec"] is None:  # It was accepted while no worker was up to say what it can serve.
-        try:
-            await admit(spec, profile, database)
-        except Invalid as error:
-            await finish_run(FinishRun(run["id"], Status.FAILED, error=str(error)))
-            raise
-        await database.rows(sql.save_spec, run=run["id"], spec=resolve(spec, profile))
+    if spec.provisional:
+        await _resolve(run["id"], spec, await resources.workers.profile() or profile, database)
     has_model = spec.has_model or profile.has_model
     return RunState(
         id=run["id"],
@@ -61,6 +58,21 @@ async def open_run(opening: OpenRun) -> RunState:
         has_model=has_model,
         plan_needs_approval=has_model and "plan" in spec.approve,
     )
+
+
+async def _resolve(run: UUID, spec: Spec, workers: WorkerProfile, database: Database) -> None:
+    """Admit a run that was accepted while no worker was up. What the last ones had counts too."""
+    known = {
+        "tools": [*spec.offered_tools, *workers.tools],
+        "has_model": spec.has_model or workers.has_model,
+    }
+    workers = workers.model_copy(update=known)
+    try:
+        await admit(spec, workers, database)
+    except Invalid as error:
+        await finish_run(FinishRun(run, Status.FAILED, error=str(error)))
+        raise
+    await database.rows(sql.save_spec, run=run, spec=resolve(spec, workers))
 
 
 def _request(opening: OpenRun, run_id: str) -> RunRequest:
@@ -82,7 +94,7 @@ async def stop_calls(run_id: UUID) -> Progress:
     """At a limit, record what is known of each call in flight, for the closing answer to see."""
     run = await current_resources.get().run(run_id)
     row = await run.journal.query(sql.stop_calls)
-    return Progress(row["position"], row["has_unfinished_steps"])
+    return Progress(row["position"], row["unfinished_steps"], row["messages"])
 
 
 @activity.defn

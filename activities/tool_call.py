@@ -16,6 +16,7 @@ from temporalio.exceptions import ApplicationError
 
 from perdure.activities.claims import Claim, claim_call
 from perdure.activities.model.budget import Budget
+from perdure.activities.repeats import Repeat, find_repeats
 from perdure.activities.research.tool_sources import store_as_source
 from perdure.activities.resources import Resources, RunContext, current_resources
 from perdure.contracts import StepStatus, ToolInfo, WaitingFor
@@ -36,7 +37,9 @@ MOST_ATTEMPTS = 4  # Of a tool that raises `RetryTool`.
 MOST_CRASHES = 3
 
 Row = Mapping[str, Any]
-_INTERRUPTED = ToolResult(StepStatus.INTERRUPTED, "This call was interrupted.", uncertain=True)
+_INTERRUPTED = ToolResult(
+    StepStatus.INTERRUPTED, "This call was interrupted.", outcome_unknown=True
+)
 _background: set[asyncio.Task[None]] = set()
 _suspect_running = asyncio.Lock()
 
@@ -48,7 +51,7 @@ async def call_tool(request: CallTool) -> StepRef:
     run = await resources.run(request.run)
     key = f"step {ref.number}"
     async with claim_call(run.journal, key, sql.load_step, step=ref.number) as (claim, row):
-        step: Row = dict(row)
+        step: Row = dict(row) | row["step"]
         if step["status"] == StepStatus.RUNNING:
             step = await _ToolCall(resources, run, claim, ref, step).run_once()
     return run.toolsets[ref.toolset].reference(step)
@@ -77,20 +80,22 @@ class _ToolCall:
             return await self._complete(ToolResult(StepStatus.FAILED, unknown))
         if not isinstance(tool, Tool):
             return await self._wait_for_worker(name)
-        if self.claim.crashes >= MOST_CRASHES and tool.repeatable:
+        if tool.repeatable and (self.claim.crashes >= MOST_CRASHES or self.step["has_crashed"]):
             return await self._complete(_crashed(name))
 
         try:
             args = await tool.check(self.step["tool_args"])
         except ToolError as error:
             return await self._complete(ToolResult(StepStatus.FAILED, str(error)))
-        earlier = await self._same_call_before(tool, args)
-        if earlier and earlier["crashed"]:
-            return await self._complete(_crashed(name))
-        key = self.step["idempotency_key"] or str(uuid5(self.run.journal.run, str(self.ref.number)))
-        key = earlier["key"] if earlier else key
-        if reason := await self._why_approval(tool, args, earlier):
-            return await self._wait(WaitingFor.APPROVAL, reason, key, asdict(tool.spec))
+        repeats = []
+        if not tool.repeatable:
+            repeats = await find_repeats(
+                self.run.journal, self.ref.number, tool, self.step["tool_args"]
+            )
+        if reason := await self._why_approval(tool, args, repeats):
+            return await self._wait(WaitingFor.APPROVAL, reason, asdict(tool.spec))
+        own_key = str(uuid5(self.run.journal.run, str(self.ref.number)))
+        key = next((repeat.key for repeat in repeats if repeat.key), own_key)
 
         # Calls whose workers keep dying take turns, so that the next crash has only one suspect.
         is_suspect = self.claim.crashes == MOST_CRASHES - 1
@@ -99,25 +104,15 @@ class _ToolCall:
         async with _suspect_running if is_suspect else nullcontext():
             return await self._call(tool, args, key)
 
-    async def _same_call_before(self, tool: Tool, args: Arguments) -> Row | None:
-        """An earlier call with these arguments that crashed workers or may have taken effect."""
-        unsettled: list[Row] = self.step["unsettled"]
-        for earlier in unsettled:
-            with suppress(ToolError):
-                matters = earlier["crashed"] or not tool.repeatable
-                if matters and await tool.check(earlier["args"]) == args:
-                    return earlier
-        return None
-
-    async def _why_approval(self, tool: Tool, args: Arguments, earlier: Row | None) -> str | None:
+    async def _why_approval(self, tool: Tool, args: Arguments, repeats: list[Repeat]) -> str | None:
         """Why the call must wait for a person, if it must."""
-        needed = f"Step {self.ref.number} ({tool.name}) needs approval."
-        if earlier:
-            where = f"step {earlier['step']}" if earlier["step"] else "the run that this one forks"
-            needed += f" The same call in {where} may take effect, or may have already."
+        warnings = (repeat.warning for repeat in repeats)
+        needed = " ".join([f"Step {self.ref.number} ({tool.name}) needs approval.", *warnings])
         if not self.step["approval"]:
-            asks = earlier or tool.name in self.run.spec.approve or await tool.needs_approval(args)
+            asks = repeats or tool.name in self.run.spec.approve or await tool.needs_approval(args)
             return needed if asks else None
+        if any(r.has_begun and r.warning not in self.step["waiting_reason"] for r in repeats):
+            return needed  # Whoever approved it did not know.
         approved = self.step["approved_tool"]
         if approved in (None, asdict(tool.spec)):
             return None
@@ -135,10 +130,8 @@ class _ToolCall:
         if any(has_tool(info) for profile in profiles if profile for info in profile.tools):
             raise _try_again("Another worker has this tool.", 0.1)
 
-    async def _wait(
-        self, waiting_for: WaitingFor, reason: str, key: str | None = None, tool: object = None
-    ) -> Row:
-        wait = {"waiting_for": waiting_for, "reason": reason, "key": key, "tool": tool}
+    async def _wait(self, waiting_for: WaitingFor, reason: str, tool: object = None) -> Row:
+        wait = {"waiting_for": waiting_for, "reason": reason, "tool": tool}
         return dict(await self.run.journal.query(sql.suspend_step, step=self.ref.number, **wait))
 
     async def _call(self, tool: Tool, args: Arguments, key: str) -> Row:
@@ -152,12 +145,17 @@ class _ToolCall:
 
         context, started = self._context(key), time.monotonic()
         call = asyncio.create_task(tool.call(args, context), name=f"the tool {tool.name}")
-        if not await _ends_in_time(call, self.ref.timeout, must_hear=not tool.repeatable):
+        if not await _ends_in_time(call, self.ref.timeout, wait_if_cancelled=not tool.repeatable):
             _background.add(task := asyncio.create_task(self._record_late(tool, call)))
             task.add_done_callback(_background.discard)
             timed_out = f"{tool.name} timed out after {self.ref.timeout:g} s."
-            result = ToolResult(StepStatus.TIMED_OUT, timed_out, uncertain=not tool.repeatable)
-        elif isinstance(retry := call.exception(), RetryTool) and self._attempt < MOST_ATTEMPTS:
+            result = ToolResult(
+                StepStatus.TIMED_OUT, timed_out, outcome_unknown=not tool.repeatable
+            )
+        elif (
+            isinstance(retry := call.cancelled() or call.exception(), RetryTool)
+            and self._attempt < MOST_ATTEMPTS
+        ):
             await journal.execute(sql.unmark_step_started, **mark)
             self.claim.failures += 1
             delay = max(0.01, retry.after or 0.25 * 2**self.claim.failures)
@@ -180,7 +178,7 @@ class _ToolCall:
             idempotency_key=key,
             settings=resources.settings,
             model=Budget(resources.model, run, self.claim.key, self.step["token_ratio"]),
-            database=resources.database,
+            database=resources.tools_database,
             sources=Sources(resources.database, run.journal.run, self.ref.number),
             question=self.step["question"],
         )
@@ -241,16 +239,16 @@ def _result_of(tool: Tool, call: asyncio.Task[str]) -> ToolResult:
         cause = str(error)
     except ToolError as error:
         return ToolResult(StepStatus.FAILED, str(error))
-    except Exception as error:
+    except BaseException as error:  # A Rust panic is one, and so is a tool cancelling itself.
         log.warning("The tool %s raised an exception.", tool.name, exc_info=True)
         cause = f"{type(error).__name__}: {error}".removesuffix(": ")
     if tool.repeatable:
         return ToolResult(StepStatus.FAILED, cause)
-    return ToolResult(StepStatus.INTERRUPTED, f"{cause.removesuffix('.')}.", uncertain=True)
+    return ToolResult(StepStatus.INTERRUPTED, f"{cause.removesuffix('.')}.", outcome_unknown=True)
 
 
 def _crashed(name: str) -> ToolResult:
-    cause = f"This call of {name} crashed the worker {MOST_CRASHES} times, so it is not made again."
+    cause = f"{name} is taken to have crashed the worker {MOST_CRASHES} times, and is not retried."
     log.error("%s", cause)
     return ToolResult(StepStatus.FAILED, cause, crashed=True)
 
@@ -259,23 +257,26 @@ def _try_again(why: str, seconds: float) -> ApplicationError:
     return ApplicationError(why, type="TryAgain", next_retry_delay=timedelta(seconds=seconds))
 
 
-async def _ends_in_time(call: asyncio.Task[str], seconds: float, *, must_hear: bool) -> bool:
+async def _ends_in_time(
+    call: asyncio.Task[str], seconds: float, *, wait_if_cancelled: bool
+) -> bool:
     """Wait for a call, and cancel it if it is late or if the activity is cancelled.
 
-    With `must_hear`, a call that goes on all the same, as a thread does, is still waited for.
+    With `wait_if_cancelled`, a call that goes on anyway, as a thread does, is still waited for.
     """
     # Counted in short waits, so that time in which the event loop was blocked hardly counts.
-    slices = math.ceil(seconds / 0.25)
+    slices, cancelled = math.ceil(seconds / 0.25), False
     for _ in range(slices):
         try:
             await asyncio.wait([call], timeout=seconds / slices)
         except asyncio.CancelledError:
-            call.cancel()
-            if not must_hear or activity.is_worker_shutdown():
+            cancelled = cancelled or call.cancel()
+            if not wait_if_cancelled or activity.is_worker_shutdown():
                 raise
-        if call.cancelled():
+        if cancelled and call.cancelled():
             raise asyncio.CancelledError
         if call.done():
             return True
-    call.cancel()
+    if not cancelled:
+        call.cancel()
     return False

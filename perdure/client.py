@@ -227,9 +227,7 @@ class Client:
         run = await self._runs.record(run_id)
         result = await replay_run(await self.workflows(), run)
         if not run.status.final and run.task_queue == self.settings.task_queue:
-            if tools is None and (
-                profile := next(iter((await self._workers.live()).values()), None)
-            ):
+            if tools is None and (profile := await self._workers.profile()):
                 tools = profile.tools
             if tools is not None:
                 result.warnings = tool_warnings(run, await self._runs.pending_approvals(run), tools)
@@ -313,9 +311,9 @@ class Client:
         return Documents(self.database)
 
     async def profile(self) -> WorkerProfile | None:
-        """The model and the tools of a live worker, or None if there is none."""
+        """The model and the tools of the live workers, or None if there is none."""
         await self._ensure_worker()
-        return next(iter((await self._workers.live()).values()), None)
+        return await self._workers.profile()
 
     async def check(self) -> None:
         """Raise `Unavailable` unless both servers answer."""
@@ -354,18 +352,16 @@ class Client:
         profile = await self.profile()
         await admit(request, profile, self.database)
         await self.workflows()
-        return profile
+        return profile or await self._workers.last_profile()
 
     async def _check_edit(self, run_id: str, number: int, args: dict[str, Any]) -> None:
         """A typing mistake should not use up the decision."""
         from perdure.tools.schemas import find_mistakes
 
         steps = (await self._runs.get(run_id, after=number - 1, through=number)).steps
-        schemas = {
-            tool.name: tool.parameters
-            for profile in filter(None, (await self._workers.live()).values())
-            for tool in (*profile.tools, *profile.stage_tools)
-        }
+        profile = await self._workers.profile()
+        tools = [*profile.tools, *profile.stage_tools] if profile else []
+        schemas = {tool.name: tool.parameters for tool in tools}
         name = steps[0].tool_name if steps else None
         schema = schemas.get(name or "")
         if schema and name != "task_complete" and (problem := await find_mistakes(schema, args)):

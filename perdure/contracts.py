@@ -454,3 +454,4 @@ class WorkerProfile(Output):
     stage_tools: list[ToolInfo] = []
     """`plan` and `reflect`, which no request can offer but a person may edit."""
     webhook: bool = False
+    is_live: bool = True

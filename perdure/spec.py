@@ -22,6 +22,8 @@ class ToolDefinition(BaseModel):
 class Resolved(BaseModel):
     """The part of a spec that is stored apart from the request."""
 
+    provisional: bool = True
+    """No worker was up when it was accepted, so the first to open it adds its own tools."""
     has_model: bool = False
     offered_tools: list[ToolDefinition] = []
 
@@ -43,14 +45,18 @@ class Spec(RunRequest, Resolved):
 def resolve(
     request: RunRequest, worker: WorkerProfile | None, before: Resolved | None = None
 ) -> Resolved | None:
-    """A resume or a fork keeps the tools that it had `before`, even if this worker lacks them."""
+    """A run keeps the tools that it had `before`, even if this worker lacks them."""
     if worker is None:
         return before
     available = {tool.name: tool for tool in worker.tools}
     tools = {tool.name: tool for tool in before.offered_tools} if before else {}
     for name in tools_on_offer(request, list(available)):
         tools[name] = ToolDefinition.model_validate(available[name], from_attributes=True)
-    return Resolved(has_model=worker.has_model, offered_tools=list(tools.values()))
+    return Resolved(
+        provisional=not worker.is_live,
+        has_model=worker.has_model,
+        offered_tools=list(tools.values()),
+    )
 
 
 def is_same_tool(tool: ToolInfo, approved: Mapping[str, Any]) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from typing import Any
@@ -71,13 +72,16 @@ async def serve(
 ) -> AsyncIterator[WorkerProfile]:
     """Work on the task queue while in this block. Leaving it lets the calls in flight finish."""
     name, queue = name or new_name(), settings.task_queue
+    # The default has so few threads that one tool's hung `to_thread` calls would stall every run.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_CAPACITY))
     async with AsyncExitStack() as held:
         enter = held.enter_async_context
         database = await enter(open_database(stack.database_url, name=name, patient=True))
         workflows = Workflows(await connect(settings, stack, runtime))
         await workflows.check()
         model = await enter(Model(settings))
-        tools = await enter(open_toolbox(settings, database, functions))
+        tools_database = await enter(open_database(stack.database_url, name=name, patient=True))
+        tools = await enter(open_toolbox(settings, tools_database, functions))
         profile, workers = await _profile(settings, model, tools), Workers(database, queue)
         live_text = LiveText(settings, database)
         sweeper = Sweeper(database, workflows, queue, list(tools))
@@ -85,6 +89,7 @@ async def serve(
             name,
             settings,
             database,
+            tools_database,
             model,
             tools,
             profile,

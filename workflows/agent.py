@@ -40,8 +40,9 @@ def agent_turn(run: Run, number: int) -> Turn:
 
 async def best_answer(run: Run, progress: Progress, why: str) -> StepRef:
     """One closing call with no tools. If that cannot be made, code lists what was done."""
-    # An answer given with tools outstanding has its own key, so that a resume gives another.
-    branch = "closing-early" if progress.has_unfinished_steps else "closing"
+    # The key says what the answer knew, so that a resume which has got further gives another.
+    news = progress.unfinished_steps, progress.messages
+    branch = "closing-{}-{}".format(*news) if any(news) else "closing"
     turn = replace(agent_turn(run, progress.position + 1), branch=branch, last=True, closing=True)
     if answer := answer_in(await run.if_possible(run.ask(turn)) or ()):
         return answer

@@ -134,7 +134,8 @@ class Progress:
     """How far a run had come when it was stopped."""
 
     position: int
-    has_unfinished_steps: bool
+    unfinished_steps: int
+    messages: int
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from uuid import UUID, uuid4
 from perdure.activities.model import Cut, Model, ModelError
 from perdure.activities.resources import RunContext
 from perdure.admission import unknown_price
-from perdure.errors import ToolError
+from perdure.errors import PerdureError
 from perdure.messages.conversation import Message, Prompt, Reply, Usage
 from perdure.store.journal import sql
 
@@ -25,7 +25,7 @@ _CLOSING_OUTPUT = 1_500
 _FRAMING = 32
 
 
-class OverBudget(ToolError):
+class OverBudget(PerdureError):
     """A call does not fit the run's budget. The message names the limit and its figures."""
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from pydantic_core import to_json
 
+from perdure.contracts import MAX_TEXT
 from perdure.messages.conversation import Message, Prompt, ToolCall, ToolSpec
 from perdure.messages.tokens import count_tokens
 from perdure.text import clip
@@ -19,6 +20,7 @@ from perdure.text import clip
 LONGEST_RESULT = 20_000
 """The characters of a tool's result that a model sees."""
 _SHORTEST_RESULT = 200
+_SHORTEST_MESSAGE = 1_000
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,7 @@ class PromptRef:
     first_message: int = 1
     messages: int = 0
     """The number of the last."""
+    message_clip: int | None = None
     unfinished: Mapping[int, str] = field(default_factory=dict)
     """What the model was told of steps that had been stopped. Their results may have come since."""
     ending: str = ""
@@ -144,6 +147,7 @@ class Transcript:
     messages: Sequence[UserMessage] = ()
     ending: str = ""
     clip: int = LONGEST_RESULT
+    message_clip: int | None = None
 
     @classmethod
     def restore(
@@ -159,7 +163,7 @@ class Transcript:
 
         turns = [replace(turn, results=[*map(as_it_was, turn.results)]) for turn in turns]
         messages = [m for m in messages if ref.first_message <= m.n <= ref.messages]
-        return cls(header, ref.branch, turns, messages, ref.ending, ref.clip)
+        return cls(header, ref.branch, turns, messages, ref.ending, ref.clip, ref.message_clip)
 
     @property
     def ref(self) -> PromptRef:
@@ -173,6 +177,7 @@ class Transcript:
             clip=self.clip,
             first_message=messages[0].n if messages else 1,
             messages=messages[-1].n if messages else 0,
+            message_clip=self.message_clip,
             unfinished={r.step: r.text or "" for r in results if not r.finished},
             ending=self.ending,
         )
@@ -184,13 +189,18 @@ class Transcript:
             if isinstance(item, PastTurn):
                 messages += item.clipped(self.clip)
             else:
-                messages.append(Message("user", item.text))
+                messages.append(
+                    Message("user", clip(item.text, self.message_clip or len(item.text)))
+                )
         if self.ending:
             messages.append(Message("user", self.ending))
         return Prompt(messages, list(self.header.tools), self.header.must_call)
 
     def within(self, tokens: int) -> "Transcript":
-        """As much as fits: results are clipped harder, then the oldest turns and messages go."""
+        """As much as fits: results are clipped harder, then the oldest turns and messages go.
+
+        Last of all, a message that is too long by itself is clipped, with a notice.
+        """
         shorter = self
         while shorter.prompt.tokens > tokens:
             if shorter.turns and shorter.clip > _SHORTEST_RESULT:
@@ -199,6 +209,11 @@ class Transcript:
                 shorter = replace(shorter, turns=shorter.turns[max(1, len(shorter.turns) // 4) :])
             elif len(shorter.messages) > 1 and shorter.messages[0].before_turn:
                 shorter = replace(shorter, messages=shorter.messages[1:])
+            elif (
+                shorter.messages
+                and (longest := shorter.message_clip or MAX_TEXT) > _SHORTEST_MESSAGE
+            ):
+                shorter = replace(shorter, message_clip=longest * 3 // 4)
             else:
                 break
         return shorter

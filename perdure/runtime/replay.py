@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from temporalio.client import WorkflowHistory
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
 from perdure.contracts import Replay, ToolInfo
 from perdure.errors import NotFound
-from perdure.runtime.temporal import RESTART_REASON, RPC_TIMEOUT, Workflows
+from perdure.runtime.temporal import CONVERTER, RESTART_REASON, RPC_TIMEOUT, Workflows
 from perdure.spec import is_same_tool
 from perdure.store.runs import RunRecord
 from perdure.text import preview
@@ -32,7 +31,7 @@ async def replay_run(workflows: Workflows, run: RunRecord) -> Replay:
 async def replay(
     histories: Sequence[WorkflowHistory], workflows: Sequence[type] = WORKFLOWS
 ) -> Replay:
-    replayer = Replayer(workflows=workflows, data_converter=pydantic_data_converter)
+    replayer = Replayer(workflows=workflows, data_converter=CONVERTER)
     current = [history for history in histories if not _is_from_other_code(history)]
     for history in current:
         result = await replayer.replay_workflow(history, raise_on_replay_failure=False)

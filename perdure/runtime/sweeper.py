@@ -19,7 +19,7 @@ from temporalio.client import WorkflowExecutionStatus as Execution
 from perdure.contracts import Status
 from perdure.errors import NotFound
 from perdure.runtime.temporal import RPC_TIMEOUT, Workflows
-from perdure.runtime.workflow_runner import Stuck
+from perdure.runtime.workflow_runner import UNDECODABLE, Stuck
 from perdure.store.database import Database
 from perdure.store.runs import RunRecord, Runs
 from perdure.store.runs import sql as runs_sql
@@ -97,7 +97,8 @@ class Sweeper:
             handle = self._workflows.temporal.get_workflow_handle(row["run_id"])
             workflow = await handle.describe(rpc_timeout=RPC_TIMEOUT)
         if workflow and workflow.status == Execution.RUNNING:
-            if workflow.run_id == row["execution"] and row["workflow_version"] < VERSION:
+            is_older = workflow.run_id == row["execution"] and row["workflow_version"] < VERSION
+            if is_older or _has_unknown_activity(workflow):
                 await self._unstick(Stuck(row["run_id"], workflow.run_id))
                 return
             # A reset may have gone back to a wait, where it runs no activity.
@@ -130,6 +131,15 @@ class Sweeper:
                 status, error = _ending(workflow.status, preview(clean(str(failure.cause)), 500))
         log.info("Run %s is %s. %s", run.run_id, status, error)
         await self._runs.close(run.id, run.execution, status, f"{error} Resume it to go on.")
+
+
+def _has_unknown_activity(workflow: WorkflowExecutionDescription) -> bool:
+    """Whether it waits for an activity that a deploy has renamed, or whose input it has changed."""
+    return any(
+        pending.attempt > 3
+        and pending.last_failure.message.startswith((UNDECODABLE, "Activity function"))
+        for pending in workflow.raw_description.pending_activities
+    )
 
 
 def _stopped_before_opening(workflow: WorkflowExecutionDescription | None, run: RunRecord) -> bool:

@@ -1,12 +1,13 @@
 """Starting, waking, restarting, stopping and deleting workflows, for clients and the sweeper."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
-from temporalio.api.common.v1 import WorkflowExecution
+from pydantic import ValidationError
+from temporalio.api.common.v1 import Payload, WorkflowExecution
 from temporalio.api.workflowservice.v1 import (
     DeleteWorkflowExecutionRequest,
     DescribeNamespaceRequest,
@@ -35,8 +36,22 @@ _STARTS_AT_ONCE = 8  # A bigger burst would crowd out the work of the runs alrea
 RPC_TIMEOUT = timedelta(seconds=10)
 RESTART_REASON = "The workflow code has changed, so the run goes on from its journal"
 
+
+class _Payloads(PydanticPayloadConverter):
+    def from_payloads(
+        self, payloads: Sequence[Payload], type_hints: list[type] | None = None
+    ) -> list[Any]:
+        try:
+            return super().from_payloads(payloads, type_hints)
+        except ValidationError as error:
+            if not type_hints or Any in type_hints:
+                raise
+            # Another release wrote it. A ValueError would pass for bad input, and fail the run.
+            raise RuntimeError(str(error)) from None
+
+
 # The SDK makes a converter for each run, and each would build its validators all over again.
-_PAYLOADS = PydanticPayloadConverter()
+_PAYLOADS = _Payloads()
 CONVERTER = DataConverter(payload_converter_class=lambda: _PAYLOADS)  # type: ignore[arg-type]
 
 

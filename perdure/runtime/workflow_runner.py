@@ -8,6 +8,9 @@ from temporalio.bridge.proto.workflow_completion import WorkflowActivationComple
 from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
+UNDECODABLE = "Failed decoding arguments"
+"""How the SDK's message begins when a payload does not fit its type."""
+
 
 class Stuck(NamedTuple):
     run_id: str
@@ -35,7 +38,8 @@ class ReportingRunner(SandboxedWorkflowRunner):
                 self._report(Stuck(*ids))
             completion = activate(act)
             if completion.HasField("failed"):
-                self._report(Stuck(*ids, bug=completion.failed.failure.message))
+                message = completion.failed.failure.message
+                self._report(Stuck(*ids, bug=None if message.startswith(UNDECODABLE) else message))
             return completion
 
         instance.activate = watched  # type: ignore[method-assign]

@@ -37,7 +37,7 @@ SELECT s.run, s.step_number, t.stage, s.status, s.tool_name, s.tool_args, s.tool
        ) AS messages,
        CASE WHEN s.status = 'waiting' THEN s.waiting_for END AS waiting_for,
        CASE WHEN s.status = 'waiting' THEN s.waiting_reason END AS waiting_reason,
-       s.uncertain AND s.late_result IS NULL AS outcome_unknown, s.late_result
+       s.outcome_unknown AND s.late_result IS NULL AS outcome_unknown, s.late_result
 FROM steps s
 -- OFFSET 0 keeps this a lookup by key, whatever stale statistics say about a young run.
 CROSS JOIN LATERAL (SELECT * FROM turns WHERE run = s.run AND key = s.turn OFFSET 0) t
@@ -152,16 +152,16 @@ CREATE OR REPLACE FUNCTION stop_calls(_run uuid) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE s record;
 BEGIN
-    UPDATE charges SET state = 'lost' WHERE run = _run AND state = 'reserved';
+    PERFORM charge_lost_calls(_run, NULL);
     FOR s IN
         WITH stopped AS (
             UPDATE steps SET
                 status = CASE WHEN started_by IS NULL THEN 'cancelled' ELSE 'interrupted' END,
-                uncertain = started_by IS NOT NULL,
+                outcome_unknown = started_by IS NOT NULL,
                 tool_result = CASE
                     WHEN started_by IS NOT NULL THEN unknown_outcome('The run stopped during this call.')
                     WHEN status = 'waiting' THEN 'Not run: the run stopped while this call was waiting.'
-                    ELSE 'The run stopped before this call gave a result. It changed nothing.' END
+                    ELSE 'The run stopped before this call gave a result. It is safe to make again.' END
             WHERE run = _run AND status IN ('running', 'waiting') RETURNING step_number, status)
         SELECT * FROM stopped ORDER BY step_number
     LOOP PERFORM emit_step(_run, s.step_number, s.status); END LOOP;
@@ -202,7 +202,7 @@ BEGIN
     PERFORM emit_status(_run);
     FOR _step IN
         WITH revived AS (
-            UPDATE steps SET status = 'running', tool_result = NULL, uncertain = false
+            UPDATE steps SET status = 'running', tool_result = NULL, outcome_unknown = false
             WHERE run = _run AND completed_at IS NULL RETURNING step_number)
         SELECT step_number FROM revived ORDER BY 1
     LOOP PERFORM emit_step(_run, _step, 'running'); END LOOP;
@@ -291,6 +291,17 @@ END $$;
 
 -- Calls and what they cost
 
+-- Charge the reservations of one call, or of all, as lost: their estimate and the text they streamed.
+CREATE OR REPLACE FUNCTION charge_lost_calls(_run uuid, _call text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE charges c SET state = 'lost', (tokens, cost) = (
+        SELECT c.tokens + seen, c.cost + (most_cost - c.cost) * seen / greatest(1, most_tokens - c.tokens)
+        FROM least(most_tokens - c.tokens, coalesce(
+            (SELECT octet_length(text) / 3 FROM live_text WHERE run = _run AND turn = c.call), 0)) seen)
+    WHERE run = _run AND call = coalesce(_call, call) AND state = 'reserved';
+END $$;
+
 -- Take a call for a worker; null while another worker that is alive has it.
 CREATE OR REPLACE FUNCTION claim_call(_run uuid, _key text, _worker text) RETURNS json
 LANGUAGE plpgsql AS $$
@@ -313,7 +324,7 @@ BEGIN
         c.crashes := c.crashes + 1;
     END IF;
     UPDATE calls SET worker = _worker, attempts = c.attempts, crashes = c.crashes WHERE run = _run AND key = _key;
-    UPDATE charges SET state = 'lost' WHERE run = _run AND call = _key AND state = 'reserved';
+    PERFORM charge_lost_calls(_run, _key);
     RETURN to_json(c);
 END $$;
 
@@ -442,10 +453,10 @@ BEGIN
     SELECT * INTO r FROM runs WHERE id = _run FOR NO KEY UPDATE;
     IF NOT FOUND THEN RAISE object_not_in_prerequisite_state USING MESSAGE = 'superseded'; END IF;
     DELETE FROM calls WHERE run = _run AND key = 'step ' || _step;
-    UPDATE charges SET state = 'lost' WHERE run = _run AND call = 'step ' || _step AND state = 'reserved';
+    PERFORM charge_lost_calls(_run, 'step ' || _step);
     UPDATE steps SET
-        status = n.status, concludes = n.concludes, output = n.output, uncertain = n.uncertain,
-        tool_result = CASE WHEN n.uncertain THEN unknown_outcome(n.tool_result) ELSE n.tool_result END,
+        status = n.status, concludes = n.concludes, output = n.output, outcome_unknown = n.outcome_unknown,
+        tool_result = CASE WHEN n.outcome_unknown THEN unknown_outcome(n.tool_result) ELSE n.tool_result END,
         crashed = n.crashed, tool_ms = n.tool_ms, tool_attempt = n.tool_attempt,
         completed_at = clock_timestamp()
     WHERE run = _run AND step_number = _step AND completed_at IS NULL
@@ -454,7 +465,7 @@ BEGIN
         UPDATE runs SET total_latency_ms = total_latency_ms + n.tool_ms WHERE id = _run;
     ELSE
         UPDATE steps SET late_result = n.tool_result
-        WHERE run = _run AND step_number = _step AND uncertain AND late_result IS NULL AND NOT n.uncertain
+        WHERE run = _run AND step_number = _step AND outcome_unknown AND late_result IS NULL AND NOT n.outcome_unknown
         RETURNING * INTO s;
         IF NOT FOUND THEN RETURN read_step(_run, _step); END IF;
     END IF;
@@ -468,14 +479,14 @@ END $$;
 
 -- Have a step wait. One that waits for approval loses any approval that it had.
 CREATE OR REPLACE FUNCTION suspend_step(
-    _run uuid, _execution text, _step integer, _for text, _reason text, _key text, _tool json
+    _run uuid, _execution text, _step integer, _for text, _reason text, _tool json
 ) RETURNS steps
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lock_run(_run, _execution);
     UPDATE steps SET
         status = 'waiting', waiting_for = _for, waiting_reason = _reason,
-        idempotency_key = coalesce(_key, idempotency_key), approved_tool = coalesce(_tool, approved_tool),
+        approved_tool = coalesce(_tool, approved_tool),
         approval = CASE WHEN _for <> 'approval' THEN approval END
     WHERE run = _run AND step_number = _step AND status = 'running';
     IF FOUND THEN

@@ -40,7 +40,7 @@ class ToolResult:
     tool_result: str
     concludes: bool = False
     output: Any = None
-    uncertain: bool = False
+    outcome_unknown: bool = False
     """It must not be repeated, and may or may not have taken effect."""
     crashed: bool = False
     tool_ms: int = 0

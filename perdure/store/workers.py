@@ -12,6 +12,14 @@ def new_name() -> str:
     return f"perdure-worker-{uuid4().hex[:12]}"
 
 
+def combined(profiles: list[WorkerProfile]) -> WorkerProfile | None:
+    if not profiles:
+        return None
+    tools = {tool.name: tool for profile in profiles for tool in profile.tools}
+    with_model = max(profiles, key=lambda profile: profile.has_model)
+    return with_model.model_copy(update={"tools": list(tools.values())})
+
+
 class Workers:
     """The workers of one task queue."""
 
@@ -23,6 +31,15 @@ class Workers:
         """By name, the ready ones first. A worker that is still starting has no profile."""
         rows = await self._database.rows(sql.live, task_queue=self._task_queue)
         return {name: profile and WorkerProfile(**profile) for name, profile in rows}
+
+    async def profile(self) -> WorkerProfile | None:
+        """What the live workers can do between them, since a call waits for one that can."""
+        return combined(list(filter(None, (await self.live()).values())))
+
+    async def last_profile(self) -> WorkerProfile | None:
+        """What the workers that have stopped could do."""
+        rows = await self._database.rows(sql.profiles, task_queue=self._task_queue)
+        return combined([WorkerProfile(**profile | {"is_live": False}) for (profile,) in rows])
 
     async def running(self) -> list[str]:
         """The ids of the runs that need a worker now."""

@@ -39,9 +39,16 @@ _TOKENS = re.compile(
 def parse_json(text: str) -> Any:
     """A JSON text as a value that is safe to store, or ValueError."""
     try:
-        return _STORABLE.validate_python(json.loads(text, strict=False))
+        return _STORABLE.validate_python(json.loads(text, strict=False, object_pairs_hook=_object))
     except RecursionError:
         raise ValueError("it nests too deeply") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if any(value[key] != item for key, item in pairs):
+        raise ValueError("a key has two values")
+    return value
 
 
 def json_in(text: str) -> Iterator[Any]:
@@ -103,7 +110,7 @@ def _only_json(text: str) -> tuple[Any, bool]:
     with suppress(ValueError):
         return parse_json(text), False
     values: dict[str, Any] = {}
-    fenced = stray_brackets = False
+    fenced = stray_brackets = stands_apart = False
     end = 0
     while token := _TOKENS.search(text, end):
         start, end = token.span("scalar") if token["scalar"] else token.span()
@@ -119,14 +126,16 @@ def _only_json(text: str) -> tuple[Any, bool]:
         value = parse_json(text[start:end])
         values[json.dumps(value, sort_keys=True)] = value
         fenced |= bool(token["scalar"] or token["fence"]) and bool(_FENCE_END.match(text, end))
+        stands_apart = text[max(0, start - 20) : start].rstrip(" ")[-1:] in ":\n"
         if len(values) > 1:
             raise ValueError("it holds more than one JSON value")
     if not values:
         raise ValueError("it holds no JSON value")
     if not fenced and stray_brackets:
         raise ValueError("it holds broken JSON")
-    # In prose, [] may be a checkbox and [1, 2] a citation.
-    if not fenced and isinstance(value, list) and all(isinstance(n, int | float) for n in value):
+    # Within a sentence it may be an example, [] a checkbox, and [1, 2] a citation.
+    is_numbers = isinstance(value, list) and all(isinstance(n, int | float) for n in value)
+    if not fenced and (is_numbers or not stands_apart):
         raise ValueError("it mixes prose and JSON")
     return value, not re.fullmatch(r"```.*```", text.strip(), re.DOTALL)
 
@@ -146,7 +155,5 @@ def _with_moved_references(part: Any) -> Any:
         return part
     copy = {key: _with_moved_references(item) for key, item in part.items()}
     if isinstance(reference := copy.get("$ref"), str):
-        copy["$ref"] = re.sub(
-            r"^#(?=$|/(?!\$defs/|definitions/))", "#/properties/answer", reference
-        )
+        copy["$ref"] = _OUTSIDE_DEFINITIONS.sub("#/properties/answer", reference)
     return copy

@@ -331,7 +331,7 @@ async def test_a_payment_of_unknown_outcome_says_so_to_whoever_approves_it(
     model.script(*[call("pay_and_drop", amount=5)] * 2)
     await watch("Pay", context=ledger.context)
     await expect(card(page, 1)).to_contain_text("Outcome unknown")
-    await expect(card(page, 2)).to_contain_text("The same call in step 1 may take effect")
+    await expect(card(page, 2)).to_contain_text("The same call in step 1 may have taken effect")
 
 
 async def test_a_reload_and_a_restart_in_mid_stream_lose_and_double_nothing(

@@ -14,8 +14,6 @@ from perdure.errors import Conflict
 from perdure.testing import call
 from tests.support import TOOLS, eventually, until, waiting
 
-OPENING = "as run:\n"
-
 
 @workflow.defn
 class Parent:
@@ -33,17 +31,22 @@ async def client(connect):
 
 @pytest.fixture
 def edited(tmp_path):
-    """The variables for a process whose agent workflow begins with one more line."""
+    """The variables for a process whose code has these (file, old text, new text) edits."""
 
-    def edited(line):
+    def edited(*edits):
         copy = tmp_path / uuid4().hex / "perdure"
         shutil.copytree(Path(perdure.__file__).parent, copy)
-        agent = copy / "workflows" / "agent.py"
-        assert agent.read_text().count(OPENING) == 1
-        agent.write_text(agent.read_text().replace(OPENING, f"{OPENING}            {line}\n"))
+        for file, old, new in edits:
+            text = (copy / file).read_text()
+            assert text.count(old) == 1
+            (copy / file).write_text(text.replace(old, new))
         return {"PYTHONPATH": str(copy.parent)}
 
     return edited
+
+
+def first_line(line):
+    return "workflows/agent.py", "as run:\n", f"as run:\n            {line}\n"
 
 
 @pytest.fixture
@@ -89,7 +92,7 @@ async def test_runs_in_flight_go_on_under_changed_workflow_code(
         await temporal.get_workflow_handle(ids["ended"]).result()
 
         old.terminate()  # It finishes its calls in flight while the new worker takes the runs.
-        await processes.start("worker", **edited("await workflow.sleep(0.01)"))
+        await processes.start("worker", **edited(first_line("await workflow.sleep(0.01)")))
         await client.cancel(ids["cancelled"])
         await client.deny(ids["busy"], 2)
         await client.approve(ids["child"], 2)
@@ -115,7 +118,7 @@ async def test_a_bug_in_workflow_code_pauses_a_run_until_the_next_deploy(
     client, model, processes, edited
 ):
     model.script("Done")
-    broken = await processes.start("worker", **edited("{}['missing']"))
+    broken = await processes.start("worker", **edited(first_line("{}['missing']")))
     run = await client.start("Work")
     await until(client, run.run_id, lambda run: "KeyError: 'missing'" in (run.reason or ""))
     await processes.kill(broken)
@@ -124,9 +127,47 @@ async def test_a_bug_in_workflow_code_pauses_a_run_until_the_next_deploy(
 
 
 async def test_the_sandbox_stops_workflow_code_that_reads_the_clock(client, processes, edited):
-    await processes.start("worker", **edited("__import__('time').time()"))
+    await processes.start("worker", **edited(first_line("__import__('time').time()")))
     run = await client.start("Work")
     await until(client, run.run_id, lambda run: "time.time" in (run.reason or ""))
+
+
+RENAMED_ACTIVITY = [
+    ("activities/turn_context.py", "name=decide.__name__", "name=decide.__name__ + '2'")
+]
+NEW_FIELD = [
+    (
+        "workflows/protocol.py",
+        "    turns_before: int\n",
+        "    depth_: int\n    turns_before: int\n",
+    ),
+    ("activities/run.py", "        turns_before=", "        depth_=0,\n        turns_before="),
+]
+
+
+@pytest.mark.parametrize("edits", [RENAMED_ACTIVITY, NEW_FIELD], ids=["activity", "field"])
+async def test_a_call_in_flight_goes_on_when_its_protocol_changes(
+    client, model, processes, edited, edits
+):
+    model.script([asyncio.Event()], "Done")
+    old = await processes.start("worker")
+    run = await client.start("Work")
+    await model.wait_for(1)
+    await processes.kill(old)
+    await processes.start("worker", **edited(*edits))
+    assert (await client.wait(run.run_id)).final_answer == "Done"
+
+
+async def test_a_run_accepted_between_workers_keeps_the_last_ones_tools(
+    client, connect, model, ledger, processes
+):
+    worker = await processes.start("worker")
+    await eventually(client.profile)
+    await processes.kill(worker)
+    model.script(call("pay", amount=5))
+    run = await client.start("Pay", context=ledger.context)
+    await (await connect(tools=None)).profile()
+    assert (await waiting(client, run.run_id)).steps[0].waiting_for == "worker"
 
 
 async def approved_with_no_worker(client, model, ledger, processes):

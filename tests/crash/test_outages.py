@@ -3,6 +3,8 @@
 import asyncio
 import os
 import signal
+from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -33,7 +35,7 @@ async def test_calls_in_flight_outlast_an_outage(server, model, web, ledger, tmp
                 await asyncio.sleep(LONGER_THAN_A_HEARTBEAT)  # The outage itself.
             os.kill(pid, signal.SIGKILL)
             if server == "temporal":
-                await eventually(lambda: have_been_retried(client, runs))
+                await eventually(partial(have_been_heard, client, runs, datetime.now(UTC)))
             release.set()
             ledger.release()
             thought, paid = [await client.wait(run.run_id) for run in runs]
@@ -45,8 +47,9 @@ async def test_calls_in_flight_outlast_an_outage(server, model, web, ledger, tmp
     assert (model.count, len(ledger.calls("pay"))) == (3, 1)
 
 
-async def have_been_retried(client, runs):
+async def have_been_heard(client, runs, since):
+    """From a retry, or from the first attempt if its heartbeat beat the overdue timeout."""
     temporal = (await client.workflows()).temporal
     described = [await temporal.get_workflow_handle(run.run_id).describe() for run in runs]
     pending = [activity for d in described for activity in d.raw_description.pending_activities]
-    return all(a.attempt > 1 and a.HasField("last_heartbeat_time") for a in pending)
+    return all(a.last_heartbeat_time.ToDatetime(UTC) > since for a in pending)

@@ -208,3 +208,14 @@ async def test_statistics_count_replies_that_were_billed_and_retried(connect, mo
     [spend] = [each for each in (await client.stats()).models if each.model == name]
     assert (spend.calls, spend.tokens) == (2, run.total_tokens)
     assert spend.cost == pytest.approx(run.total_cost)
+
+
+async def test_text_that_was_streamed_before_a_cancel_counts_against_the_budget(client, model):
+    model.script(["word " * 2_000, asyncio.Event()], "Done")
+    run_id = (await client.start("Ramble", max_tokens=6_000, tools=[])).run_id
+    async for event in client.stream(run_id):
+        if event.event == "delta":
+            await client.cancel(run_id)
+    await client.resume(run_id)
+    await client.wait(run_id)
+    assert model.requests[1].max_output < model.requests[0].max_output - 2_000

@@ -43,6 +43,14 @@ async def test_more_unread_messages_than_fit_are_read_over_several_turns(connect
     assert [text for step in run.steps for text in step.messages] == [*map(letter, range(5))]
 
 
+async def test_a_message_longer_than_the_window_is_clipped_and_ends_nothing(client, model):
+    model.respond(lambda _: "Noted")
+    run = await follow_up(client, await client.run("Take notes"), "汉" * 99_000)
+    assert "Clipped" in model.requests[-1].messages[-1].text
+    assert (await client.prompt(run.run_id, run.step_count)).messages == model.requests[-1].messages
+    assert (await follow_up(client, run, "And now?")).status == "completed"
+
+
 async def test_research_goes_on_through_long_follow_ups(connect, model, web):
     client = await connect(token_threshold=20_000)
     web.page("tide", "The tide is 3 metres high.")

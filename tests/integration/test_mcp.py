@@ -58,7 +58,7 @@ async def test_a_servers_tools_are_tools_like_any_other(tools):
     assert (add.info.description, add.info.origin) == ("Add two numbers.", "mcp:shop")
     assert await add.call({"a": 2, "b": 3}, None) == "5"
     with pytest.raises(ToolError, match="'b' is a required property"):
-        add.check({"a": 2})
+        await add.check({"a": 2})
 
 
 def test_only_a_read_only_hint_or_the_config_lifts_approval(tools):

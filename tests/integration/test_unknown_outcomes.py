@@ -1,5 +1,7 @@
 """A side effect is never repeated without a person's word, and every view says what is known."""
 
+import asyncio
+
 import pytest
 
 from perdure.testing import call
@@ -22,7 +24,9 @@ async def step_with(client, run_id, holds):
     return await eventually(check, timeout=20)
 
 
-@pytest.mark.parametrize("error", ["ConnectionResetError", "TimeoutError", "SystemExit"])
+@pytest.mark.parametrize(
+    "error", ["ConnectionResetError", "TimeoutError", "SystemExit", "BaseException"]
+)
 async def test_a_payment_that_raises_is_not_made_again_without_approval(
     client, model, ledger, start, error
 ):
@@ -30,7 +34,7 @@ async def test_a_payment_that_raises_is_not_made_again_without_approval(
     first, second = (await waiting(client, run_id := await start())).steps
     assert (first.status, first.outcome_unknown) == ("interrupted", True)
     assert "may have run" in model.requests[1].results[0]
-    assert "step 1 may take effect, or may have already" in second.waiting_reason
+    assert "step 1 may have taken effect" in second.waiting_reason
     assert len(ledger.calls("pay")) == 1
 
     await client.approve(run_id, 2)
@@ -97,7 +101,7 @@ async def test_a_fork_asks_before_it_repeats_a_stopped_payment(client, model, le
 
     forked = await waiting(client, (await client.fork(run_id, **fork)).run_id)
 
-    assert "may have already" in forked.reason
+    assert "may have taken effect" in forked.reason
     await client.approve(forked.run_id, forked.step_count)
     await client.wait(forked.run_id)
     first, second = ledger.calls("pay")
@@ -123,14 +127,73 @@ async def test_a_follow_up_never_revives_a_call_and_is_read_first(
     assert saw_the_answer == (parent == "over_budget")
 
 
-async def test_a_follow_up_that_makes_the_waiting_call_again_warns_and_shares_its_key(
-    client, model, ledger, start
+@pytest.mark.parametrize("parent", ["waiting", "cancelled"])
+async def test_a_parent_asks_again_once_its_follow_up_has_made_its_call(
+    client, model, ledger, start, parent
 ):
     model.script(*[call("pay", amount=99)] * 2, "Done", "Done")
     await waiting(client, run_id := await start())
+    if parent == "cancelled":
+        await client.cancel(run_id)
     follow_up = await waiting(client, (await client.fork(run_id, message="Well?")).run_id)
-    assert "the run that this one forks may take effect" in follow_up.reason
-    for each, step in ((run_id, 1), (follow_up.run_id, 2)):
-        await client.approve(each, step)
-        await client.wait(each)
+    assert (f"step 1 of run {run_id} may yet be made" in follow_up.reason) == (parent == "waiting")
+    await client.approve(follow_up.run_id, 2)
+    await client.wait(follow_up.run_id)
+
+    await (client.approve(run_id, 1) if parent == "waiting" else client.resume(run_id))
+
+    run = await waiting(client, run_id)
+    assert f"step 2 of run {follow_up.run_id} returned: Paid 99" in run.reason
+    assert len(ledger.calls("pay")) == 1
+    await client.approve(run_id, 1)
+    await client.wait(run_id)
     assert len({made["key"] for made in ledger.calls("pay")}) == 1
+
+
+async def test_a_run_and_its_follow_up_do_not_both_pay_unasked(client, model, ledger, start):
+    model.script([held := asyncio.Event(), call("pay", amount=5)], call("pay", amount=5), "Done")
+    run_id = await start()
+    await model.wait_for(1)
+    await client.wait((await client.fork(run_id, message="Hurry")).run_id)
+    held.set()
+    await waiting(client, run_id)
+    assert len(ledger.calls("pay")) == 1
+
+
+async def test_a_later_follow_up_may_make_a_finished_call_again(client, model, ledger, start):
+    model.script(*[call("pay", amount=5), "Done"] * 2)
+    await client.wait(run_id := await start())
+    await client.wait((await client.fork(run_id, message="Once more")).run_id)
+    assert len({made["key"] for made in ledger.calls("pay")}) == 2
+
+
+@pytest.mark.parametrize(
+    ("second", "asks"),
+    [({"memo": "Refund, second try"}, True), ({"error": "OSError"}, True), ({"amount": 6}, False)],
+)
+async def test_a_reworded_retry_asks_and_another_payment_does_not(
+    client, model, start, second, asks
+):
+    first = {"amount": 5, "memo": "Refund"}
+    model.script(call("pay_and_drop", **first), call("pay_and_drop", **first | second), "Done")
+    run = await until(client, await start(), lambda run: run.status != "running")
+    assert ("A similar call in step 1" in (run.reason or "")) == asks
+
+
+async def test_an_edited_retry_has_its_own_key_and_settles_nothing(client, model, ledger, start):
+    model.script(*[call("pay_and_drop", amount=5)] * 3)
+    await waiting(client, run_id := await start())
+    await client.approve(run_id, 2, tool_args={"amount": 1})
+    await until(client, run_id, lambda run: "Step 3" in (run.reason or ""))
+    assert len({made["key"] for made in ledger.calls("pay")}) == 2
+
+
+async def test_a_closing_answer_is_given_afresh_when_a_resume_got_further(client, model, start):
+    model.script([call("pay", amount=98), call("pay", amount=99)])
+    model.respond(lambda request: request.results[0])
+    run_id = await start(deadline=5)
+    assert "Not run" in (await client.wait(run_id)).final_answer
+    await client.resume(run_id)
+    await until(client, run_id, lambda run: run.steps[0].status == "waiting")
+    await client.approve(run_id, 1)
+    assert (await client.wait(run_id)).final_answer == "Paid 98"

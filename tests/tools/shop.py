@@ -62,7 +62,9 @@ def pay_blocking(ctx: ToolContext, amount: float) -> str:
 
 
 @register_tool
-async def pay_and_drop(ctx: ToolContext, amount: float, error: str = "ConnectionResetError") -> str:
+async def pay_and_drop(
+    ctx: ToolContext, amount: float, memo: str = "", error: str = "ConnectionResetError"
+) -> str:
     """Pay, and the first time raise an error before the bank's answer comes."""
     if _log(ctx, "pay", amount=amount) == 1:
         raise ToolError("Declined.") if error == "ToolError" else getattr(builtins, error)()

@@ -109,7 +109,7 @@ async def test_an_output_must_be_what_its_format_says(name, right, wrong):
         ("```json\n[1]\n```", NUMBERS, [1]),
         ("According to [1]:\n```json\n[2, 3, 5]\n```\nDone :]", NUMBERS, [2, 3, 5]),
         ("It is\n```json\n42\n```", {"type": "integer"}, 42),
-        ('By [1] and [the list](a.html), it is {"count": 2}.', ORDER, {"count": 2}),
+        ('By [1] and [the list](a.html), it is: {"count": 2}.', ORDER, {"count": 2}),
         ('{"count": 2}, I said: {"count":2}', ORDER, {"count": 2}),
         ('So: {"count": 2, "code": "```[3]```"}', ORDER, {"count": 2, "code": "```[3]```"}),
         ('Here: [{"count": 2}]', {"type": "array"}, [{"count": 2}]),
@@ -128,7 +128,9 @@ async def test_an_output_must_be_what_its_format_says(name, right, wrong):
         ('"first": {"count": 1}, "count": 2', ORDER, None),
         ('```json\n{"count": 1}, "more": 2}\n```', ORDER, None),
         ('{"count": NaN}', {"type": "object"}, None),
-        ('Did you mean {"count": 1}?', {"anyOf": [ORDER, TEXT]}, None),
+        ('Did you mean: {"count": 1}?', {"anyOf": [ORDER, TEXT]}, None),
+        ('I could not find it. The format would be {"count": 0}.', ORDER, None),
+        ('{"count": 1, "count": 2}', ORDER, None),
     ],
 )
 async def test_an_answer_gives_its_one_value_or_is_refused(answer, schema, value):

@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx2
 import orjson
 from mcp import types
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from perdure.activities.tools.mcp.config import ServerConfig, read_servers
 from perdure.activities.tools.mcp.connection import Connection, describe
@@ -20,6 +20,8 @@ from perdure.tools.registry import Arguments, OutcomeUnknown, Tool, register_too
 from perdure.tools.signatures import LONGEST_NAME, NOT_IN_A_NAME, make_tool
 
 log = logging.getLogger(__name__)
+
+_REFUSALS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
 
 
 @asynccontextmanager
@@ -125,9 +127,11 @@ class Server:
                 "effect. The next call reconnects."
             ) from None
         except Exception as error:
-            raise ToolError(f"MCP server {self.name!r} failed: {describe(error)}") from None
-        if result.is_error:
-            raise ToolError(_text(result))
+            refused = isinstance(error, MCPError) and error.code in _REFUSALS
+            kind = ToolError if refused else OutcomeUnknown
+            raise kind(f"MCP server {self.name!r} failed: {describe(error)}") from None
+        if result.is_error:  # Servers report any exception so, even one that follows the effect.
+            raise OutcomeUnknown(_text(result))
         return _text(result)
 
     def _connection(self) -> Connection:

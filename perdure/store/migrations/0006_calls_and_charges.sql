@@ -28,7 +28,7 @@ WHERE prompt IS NOT NULL;
 ALTER TABLE runs
     ADD spec json,  -- what the request resolved to; null until a worker has seen it
     ADD turns_before integer NOT NULL DEFAULT 0,  -- inherited by a follow-up, and outside max_iter
-    ADD unknown_calls jsonb NOT NULL DEFAULT '[]',  -- of a fork: what its parent may do, or have done
+    ADD family text,  -- of a fork: the id of the first run in its line
     ADD copied_from uuid[] NOT NULL DEFAULT '{}',  -- the runs that it forked or recalled, and theirs
     ADD workflow_version integer,  -- of the code that opened it
     ADD restarting boolean NOT NULL DEFAULT false,  -- the next reset is ours, and not a resume
@@ -38,7 +38,7 @@ UPDATE runs r SET
     steps_to_wake = ARRAY(
         SELECT step_number FROM steps WHERE unsignalled AND run = r.id AND status = 'running'),
     spec = (
-        SELECT json_build_object('has_model', true, 'offered_tools', header -> 'tools')
+        SELECT json_build_object('provisional', false, 'has_model', true, 'offered_tools', header -> 'tools')
         FROM turns t JOIN prompt_headers h ON h.run = t.run AND h.hash = t.prompt ->> 'header'
         WHERE t.run = r.id AND stage IN ('act', 'research') AND json_array_length(header -> 'tools') > 0
         ORDER BY first_step DESC LIMIT 1)
@@ -46,6 +46,15 @@ WHERE status <> 'completed';
 ALTER TABLE runs DROP unsignalled;
 CREATE INDEX ON runs (task_queue) WHERE completed_at IS NULL AND (steps_to_wake <> '{}' OR execution IS NULL);
 CREATE INDEX ON runs (task_queue, workflow_version) WHERE status = 'running';
+WITH RECURSIVE line AS (
+    SELECT id, position, parent_run_id AS family, 0 AS depth FROM runs WHERE parent_run_id IS NOT NULL
+    UNION ALL
+    SELECT l.id, r.position, r.parent_run_id, depth + 1 FROM line l
+    JOIN runs r ON r.run_id = l.family AND r.position < l.position AND r.parent_run_id IS NOT NULL
+)
+UPDATE runs SET family = l.family
+FROM (SELECT DISTINCT ON (id) * FROM line ORDER BY id, depth DESC) l WHERE runs.id = l.id;
+CREATE INDEX ON runs (family) WHERE family IS NOT NULL;
 WITH RECURSIVE direct AS (
     SELECT copy.id, origin.id AS origin FROM runs copy JOIN runs origin
         ON origin.run_id = copy.parent_run_id AND origin.position < copy.position
@@ -78,7 +87,8 @@ UPDATE steps s SET
         json_array_elements(header -> 'tools') tool
         WHERE t.run = s.run AND t.key = s.turn AND tool ->> 'name' = s.tool_name)
 WHERE completed_at IS NULL AND (status = 'waiting' OR approval IS NOT NULL);
-UPDATE steps SET uncertain = true WHERE status = 'cancelled' AND started_by IS NOT NULL;
+ALTER TABLE steps RENAME uncertain TO outcome_unknown;
+UPDATE steps SET outcome_unknown = true WHERE status = 'cancelled' AND started_by IS NOT NULL;
 UPDATE events SET data = '{"status": "waiting", "waiting_for": "approval"}'
 WHERE kind = 'step' AND data ->> 'status' = 'waiting';
 

@@ -30,17 +30,17 @@ WITH parent AS (
     -- An approval was for the parent's call.
     INSERT INTO steps (
         run, step_number, turn, tool_name, tool_args, proposed_args, concludes, output, crashed,
-        late_result, tool_attempt, tool_ms, decided_at, approval, idempotency_key, uncertain, status,
+        late_result, tool_attempt, tool_ms, decided_at, approval, idempotency_key, outcome_unknown, status,
         tool_result, completed_at)
     SELECT :run, step_number, turn, tool_name, tool_args, proposed_args, concludes, output, crashed,
            late_result, tool_attempt, tool_ms, decided_at,
            CASE WHEN finished OR began THEN approval END, CASE WHEN finished OR began THEN idempotency_key END,
-           CASE WHEN finished THEN uncertain ELSE began END,
+           CASE WHEN finished THEN outcome_unknown ELSE began END,
            CASE WHEN finished THEN status WHEN began THEN 'interrupted'
                 WHEN :has_message THEN 'cancelled' ELSE 'running' END,
            CASE WHEN finished THEN tool_result
                 WHEN began THEN unknown_outcome('The run was forked during this call.')
-                WHEN :has_message THEN 'Not run here: the user wrote again before this call was made.' END,
+                WHEN :has_message THEN 'Not run here: the user wrote again while this call was pending.' END,
            CASE WHEN finished THEN completed_at WHEN began OR :has_message THEN decided_at END
     FROM steps, LATERAL (SELECT completed_at IS NOT NULL AS finished, started_by IS NOT NULL AS began) f
     WHERE run = :parent AND step_number < :cut
@@ -70,13 +70,7 @@ UPDATE runs SET
     copied_from = parent.copied_from || parent.id,
     turns_before = least(
         parent.turns_before, (SELECT coalesce(max(number), 0) FROM kept WHERE branch = 'main')),
-    -- Calls that the parent may have made, or may yet make, and that no copied step accounts for.
-    unknown_calls = parent.unknown_calls || (
-        SELECT coalesce(jsonb_agg(jsonb_build_object(
-            'tool', tool_name, 'args', tool_args, 'key', coalesce(idempotency_key, gen_random_uuid()::text))), '[]')
-        FROM steps s WHERE run = :parent AND CASE
-            WHEN started_by IS NULL AND NOT uncertain THEN s.completed_at IS NULL AND parent.completed_at IS NULL
-            ELSE step_number >= :cut AND (uncertain OR s.completed_at IS NULL) END)
+    family = coalesce(parent.family, parent.run_id)
 FROM parent WHERE runs.id = :run;
 
 -- name: adopt_closing_answer

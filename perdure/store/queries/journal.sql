@@ -12,7 +12,7 @@ SELECT request, spec, (created_at AT TIME ZONE 'UTC')::date AS today FROM runs W
 
 -- name: save_spec
 -- Resolve a run that was accepted while no worker was up.
-UPDATE runs SET spec = :spec WHERE id = :run AND spec IS NULL;
+UPDATE runs SET spec = :spec WHERE id = :run AND coalesce((spec ->> 'provisional')::boolean, true);
 
 -- name: load_turn_context
 -- The turn's steps if it is recorded. Otherwise a claim on it, and what its prompt is made of:
@@ -38,33 +38,52 @@ LEFT JOIN LATERAL (
 SELECT record_turn(:run, :turn, :steps, :header, :messages_read, :charge, :token_ratio);
 
 -- name: load_step
--- A step and a claim on it, with the earlier calls of its tool that crashed or may have run.
-SELECT claim, s.step_number, s.status, s.tool_name, s.tool_args, s.concludes, s.approval,
-       s.approved_tool, s.started_by, s.idempotency_key, r.token_ratio,
+-- A claim on a step, then the step itself, and whether the same call has crashed workers before.
+SELECT claim, to_json(read_step(r.id, :step)) AS step, r.token_ratio,
        (SELECT question FROM turns WHERE run = s.run AND key = s.turn) AS question,
-       (SELECT coalesce(json_agg(u), '[]') FROM (
-            SELECT step_number AS step, tool_args AS args, idempotency_key AS key, crashed FROM steps
-            WHERE run = r.id AND (uncertain OR crashed) AND tool_name = s.tool_name
-            UNION ALL
-            SELECT NULL, args, key, false FROM jsonb_to_recordset(r.unknown_calls) AS (tool text, args json, key text)
-            WHERE tool = s.tool_name
-        ) u WHERE NOT EXISTS (
-            SELECT FROM steps WHERE run = r.id AND idempotency_key = u.key AND status = 'completed')
-       ) AS unsettled
+       EXISTS (
+           SELECT FROM steps WHERE run = s.run AND crashed AND tool_name = s.tool_name
+               AND tool_args::jsonb = s.tool_args::jsonb) AS has_crashed
 FROM current_run(:run, :execution) r
-CROSS JOIN LATERAL (SELECT claim_call(r.id, :key, :worker) AS claim OFFSET 0) c
--- Naming the claim has the step read after it, when no other worker can be about to finish it.
-CROSS JOIN LATERAL read_step(r.id, CASE WHEN claim IS NULL THEN :step::integer ELSE :step END) s;
+JOIN steps s ON s.run = :run AND s.step_number = :step
+CROSS JOIN LATERAL (SELECT claim_call(r.id, :key, :worker) AS claim OFFSET 0) c;
+
+-- name: unsettled_calls
+-- The calls of a tool that a step might repeat: those of its run's family whose outcome is unknown,
+-- and those that the rest of the family has yet to make, or has made since this run began.
+WITH ours AS (
+    SELECT created_at, coalesce(family, run_id) AS family FROM runs WHERE id = :run
+), relatives AS (
+    SELECT r.* FROM runs r, ours WHERE r.family = ours.family OR r.run_id = ours.family
+), candidates AS (
+    SELECT s.*, r.run_id FROM relatives r JOIN steps s ON s.run = r.id
+    WHERE s.outcome_unknown AND s.tool_name = :tool AND NOT EXISTS (
+        SELECT FROM relatives JOIN steps later ON later.run = relatives.id
+        WHERE later.idempotency_key = s.idempotency_key AND later.status = 'completed')
+    UNION ALL
+    SELECT s.*, r.run_id FROM ours, relatives r JOIN steps s ON s.run = r.id
+    WHERE r.id <> :run AND (r.completed_at IS NULL OR r.completed_at > ours.created_at OR r.status <> 'completed')
+        AND s.tool_name = :tool AND (
+            s.status IN ('running', 'waiting')
+            OR s.status = 'completed' AND s.completed_at > greatest(ours.created_at, r.created_at))
+)
+-- A fork has a copy of each call that it inherited, under the same key.
+SELECT DISTINCT ON (coalesce(idempotency_key, run || ' ' || step_number))
+       CASE WHEN run <> :run THEN run_id END AS run_id, step_number, tool_args, idempotency_key,
+       started_by IS NOT NULL OR outcome_unknown AS has_begun,
+       CASE WHEN status = 'completed' THEN tool_result ELSE late_result END AS result
+FROM candidates WHERE (run, step_number) <> (:run, :step)
+ORDER BY coalesce(idempotency_key, run || ' ' || step_number), run <> :run, decided_at, run_id;
 
 -- name: release_call
 -- Give up a claim on a call that has no result, keeping its counts.
-WITH lost AS (UPDATE charges SET state = 'lost' WHERE run = :run AND call = :key AND state = 'reserved')
 UPDATE calls SET worker = NULL, attempts = greatest(attempts, :attempts), failures = greatest(failures, :failures)
-WHERE run = :run AND key = :key AND worker = :worker;
+WHERE run = :run AND key = :key AND worker = :worker
+RETURNING charge_lost_calls(run, key);
 
 -- name: suspend_step
 -- Have a step wait for a person or a worker.
-SELECT * FROM suspend_step(:run, :execution, :step, :waiting_for, :reason, :key, :tool);
+SELECT * FROM suspend_step(:run, :execution, :step, :waiting_for, :reason, :tool);
 
 -- name: mark_step_started
 -- Mark a call that must not be repeated as begun.
@@ -106,7 +125,8 @@ SELECT settle_charge(:run, :id, :model, :state, :tokens, :cost);
 -- name: stop_calls
 -- Stop the steps in flight, and say how far the run has come.
 SELECT stop_calls(id), set_run_reason(id, NULL, NULL), run_position(id) AS position,
-       EXISTS (SELECT FROM steps WHERE run = id AND completed_at IS NULL) AS has_unfinished_steps
+       (SELECT count(*) FROM steps WHERE run = id AND completed_at IS NULL) AS unfinished_steps,
+       (SELECT count(*) FROM messages WHERE run = id) AS messages
 FROM lock_run(:run, :execution);
 
 -- name: answer

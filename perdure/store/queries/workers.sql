@@ -6,6 +6,10 @@ SELECT pg_advisory_xact_lock(hashtext('perdure.workers'));
 -- The workers of a task queue, the ready ones first.
 SELECT name, profile FROM live_workers WHERE task_queue = :task_queue ORDER BY profile IS NULL, seen_at DESC;
 
+-- name: profiles
+-- Of the workers that last served a task queue, live or not.
+SELECT profile FROM workers WHERE task_queue = :task_queue AND profile IS NOT NULL ORDER BY seen_at;
+
 -- name: publish
 -- Say what a worker can do, and forget the workers that it replaces.
 WITH replaced AS (
