@@ -6,6 +6,7 @@ import pytest
 
 from perdure.activities.research.questions import questions_in
 from perdure.citations.prose import renumber
+from perdure.spec import DOCUMENT_TOOLS
 from perdure.testing import call, fail
 from tests.support import question_of, researcher, stage_of, waiting
 
@@ -88,7 +89,7 @@ async def test_a_run_over_documents_never_touches_the_web(client, model, web, is
     model.script(call("plan", questions=QUESTIONS[:1]), call("web_search", query="secret"))
     model.respond(researcher([]))
     run = await research(client, documents=await upload(client))
-    assert model.requests[1].tools == ["search_documents", "code_execution"]
+    assert model.requests[1].tools == [*DOCUMENT_TOOLS, "code_execution"]
     assert run.status == "completed"
     assert (web.searches, web.visits) == ([], [])
 

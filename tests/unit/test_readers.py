@@ -254,6 +254,14 @@ def test_an_email_gives_its_headers_its_body_and_its_attachments():
     assert "scan.png" in found.warnings[0]
 
 
+def test_an_email_with_an_empty_body_still_gives_its_attachment():
+    mail = EmailMessage()
+    mail.set_content("<div><br></div>", subtype="html")
+    mail.add_attachment(pdf("Due in May"), "application", "pdf", filename="bill.pdf")
+
+    assert "Due in May" in read(mail.as_bytes(), name="a.eml").text
+
+
 def test_a_notebook_gives_its_cells_and_what_they_printed():
     outputs = [{"text": ["4\n"]}, {"data": {"image/png": "AAAA"}}]
     cells = [

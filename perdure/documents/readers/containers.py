@@ -25,12 +25,17 @@ def read_mail(data: bytes, read: Reader) -> Extracted:
     parts = ["\n".join(f"{name}: {message[name]}" for name in _HEADERS if message[name])]
     warnings: list[str] = []
     # The HTML form keeps tables and struck text, which the plain one has often lost.
-    body = message.get_body(("html", "plain"))
-    if body is not None and (content := body.get_payload(decode=True)).strip():
-        kind, charset = body.get_content_type(), body.get_content_charset()
-        found = read(content, name="its text", media_type=kind, charset=charset)
-        parts.append(found.text)
-        warnings += found.warnings
+    if (body := message.get_body(("html", "plain"))) is not None:
+        content, kind = body.get_payload(decode=True), body.get_content_type()
+        try:
+            found = read(
+                content, name="its text", media_type=kind, charset=body.get_content_charset()
+            )
+        except Invalid as error:
+            warnings += [str(error)] if content.strip() else []
+        else:
+            parts.append(found.text)
+            warnings += found.warnings
     for number, attachment in enumerate(message.iter_attachments()):
         name = tidy(attachment.get_filename() or attachment.get_content_type())
         try:

@@ -30,6 +30,7 @@ _FOOTNOTE = re.compile(r"\[\d+\]")
 _REFRESH = re.compile(r"""\s*(\d+)[\d.]*\s*[;,]\s*(?:url\s*=\s*)?['"]?([^'"]+)""", re.IGNORECASE)
 _DEEPEST = 255  # Here libxml2 drops the rest of a document without a word.
 _LEAST_PROSE = 0.8
+_BOOK = 300_000  # Letters. Beside so many, menus do not matter.
 _LONGEST_REFRESH = 10  # Seconds. A page that waits longer is meant to be read.
 _WIDEST_SPAN = 100
 _SPANNED = 100  # Places that a table may cover, for each of its cells.
@@ -107,7 +108,7 @@ def _drop_furniture(tree: Any) -> None:
     main = _letters(trafilatura.extract(tree, options=options) or "")
     # It keeps one article of a page, and the answer may be in the next.
     prose = _letters("".join(tree.xpath(f"//p[not({_MENUS})]//text()")))
-    if len(main) <= _LEAST_PROSE * len(prose):
+    if not _LEAST_PROSE * len(prose) < len(main) < _BOOK:
         return
     pieces = {main[at : at + 12] for at in range(len(main))}
     held = set()

@@ -1,8 +1,8 @@
 """PDFs, read by liteparse. The modules beside this one add what it loses."""
 
 import re
+import time
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pypdfium2
@@ -15,7 +15,7 @@ from perdure.documents.readers.pdf.marks import FORMULA, Glyphs
 from perdure.errors import Invalid
 
 MAX_PAGES = 20_000
-MAX_OCR_PAGES = 300
+OCR_SECONDS = 400  # Scans that there was no time for are named, and the rest is still stored.
 _BATCH = 200  # Pages whose words are in memory at once.
 _SPARSE = 300  # Characters. A scan may bear a stamp or a page number as real text.
 _LARGE_PICTURE = 0.05  # Of the page. A logo is smaller.
@@ -26,7 +26,7 @@ _ARABIC = re.compile(r"[\u0620-\u064a\ufb50-\ufdff\ufe70-\ufefc]{2}")
 _WARNINGS = {
     "scan": "Scans were not read ({}). Run OCR on the file.",
     "ocr": "Scans were read by OCR, which can mistake letters and figures ({}).",
-    "illegible": "Scans were not read, because OCR could make out too little ({}).",
+    "illegible": "Scans or pictures were not read, because OCR made out too little ({}).",
     "garbled": "Some text is garbled, because its font does not say what its letters are ({}).",
     "picture": "Pictures were not read, nor any table or text in them ({}).",
     "formula": "Formulas may be misread ({}).",
@@ -51,13 +51,15 @@ def read_pdf(data: bytes, ocr: Ocr | None = None) -> Extracted:
     with document:
         if (count := len(document)) > MAX_PAGES:
             raise Invalid(f"it has {count:,} pages, and the limit is {MAX_PAGES:,}. Split it up.")
-        pages = {number: _Page([], {"damaged"}) for number in range(1, count + 1)}
-        pages |= _read(data, document, list(pages))
-        scans = _scans(data, pages)
+        pages = _read(data, document)
+        scans, deadline = _scans(data, pages), time.monotonic() + OCR_SECONDS
         for number in scans:
-            pages[number] = _Page(pages[number].blocks, {"scan"})
-        if ocr and scans:
-            pages |= _read(data, document, scans[:MAX_OCR_PAGES], ocr)
+            if not ocr or time.monotonic() > deadline:
+                pages[number] = _Page(pages[number].blocks, {"scan"})
+            elif blocks := _recognize(data, document, number, ocr):
+                pages[number] = _Page(blocks, {"ocr"})
+            else:
+                pages[number] = _Page(pages[number].blocks, {"illegible"})
         if pages and document.get_formtype() == pypdfium2.raw.FORMTYPE_XFA_FULL:
             pages[1].problems.add("xfa")
         attached = [
@@ -84,40 +86,41 @@ def _parser(pages: list[int], **options: Any) -> LiteParse:
     )
 
 
-def _read(
-    data: bytes, document: pypdfium2.PdfDocument, numbers: list[int], ocr: Ocr | None = None
-) -> Iterator[tuple[int, _Page]]:
-    options: dict[str, Any] = {}
-    if ocr:
-        # Given a folder that has the languages, liteparse downloads nothing.
-        options = {"ocr_enabled": True, "ocr_backend": "tesseract", "num_workers": 1, "dpi": 200}
-        options |= {"tessdata_path": str(ocr.folder), "ocr_language": ocr.languages}
-    for first in range(0, len(numbers), _BATCH):
-        parser = _parser(
-            numbers[first : first + _BATCH],
-            emit_word_boxes=True,
-            extract_annotations=True,
-            extract_blocks=True,
-            extract_form_fields=True,
-            extract_links=False,
-            extract_vector_graphics=True,
-            keep_headers_footers=True,
-            render_form_fields=True,
-            **options,
-        )
-        for page in parser.parse(data).pages:
+def _parse(data: bytes, numbers: list[int], **options: Any) -> list[ParsedPage]:
+    parser = _parser(
+        numbers,
+        emit_word_boxes=True,
+        extract_annotations=True,
+        extract_blocks=True,
+        extract_form_fields=True,
+        extract_links=False,
+        extract_vector_graphics=True,
+        keep_headers_footers=True,
+        render_form_fields=True,
+        **options,
+    )
+    return parser.parse(data).pages
+
+
+def _read(data: bytes, document: pypdfium2.PdfDocument) -> dict[int, _Page]:
+    pages = {number: _Page([], {"damaged"}) for number in range(1, len(document) + 1)}
+    for first in range(0, len(pages), _BATCH):
+        for page in _parse(data, list(pages)[first : first + _BATCH]):
             blocks = blocks_of(page, Glyphs(document, page.page_num)) + _comments(page)
-            if not ocr:
-                yield page.page_num, _Page(blocks, _problems(page, blocks))
-            elif _legible(page):
-                yield page.page_num, _Page(blocks, {"ocr"})
-            else:
-                page.text_items = [item for item in page.text_items if item.confidence is None]
-                page.blocks = []
-                yield (
-                    page.page_num,
-                    _Page(blocks_of(page, Glyphs(document, page.page_num)), {"illegible"}),
-                )
+            pages[page.page_num] = _Page(blocks, _problems(page, blocks))
+    return pages
+
+
+def _recognize(
+    data: bytes, document: pypdfium2.PdfDocument, number: int, ocr: Ocr
+) -> list[Block] | None:
+    """A scanned page as OCR reads it, or None if it is too unsure."""
+    # Given a folder that has the languages, liteparse downloads nothing.
+    models = {"tessdata_path": str(ocr.folder), "ocr_language": ocr.languages}
+    options = {"ocr_backend": "tesseract", "ocr_failure_fatal": False, "num_workers": 1, "dpi": 200}
+    for page in filter(_legible, _parse(data, [number], ocr_enabled=True, **models, **options)):
+        return blocks_of(page, Glyphs(document, number)) + _comments(page)
+    return None
 
 
 def _comments(page: ParsedPage) -> list[Block]:
