@@ -1,9 +1,11 @@
 """One run's trouble stays its own."""
 
 import asyncio
+import threading
 
 import pytest
 
+from perdure import Client, ToolContext, register_tool
 from perdure.testing import call
 from tests.support import eventually
 
@@ -83,3 +85,25 @@ async def test_a_tool_that_kills_its_workers_fails_and_spares_the_others(
     assert [step.status for step in crash.steps] == ["failed", "failed", "completed"]
     assert "segfault is taken to have crashed the worker 3 times" in crash.steps[0].tool_result
     assert (len(ledger.calls("segfault")), look.steps[0].status) == (3, "completed")
+
+
+async def test_a_tool_that_hogs_threads_and_connections_stalls_no_other_run(make_settings, model):
+    release, hogging = threading.Event(), []
+
+    @register_tool(repeatable=True, timeout=200)
+    async def greedy(ctx: ToolContext) -> str:
+        """Hold a thread and a connection."""
+        hogging.append(waiting := asyncio.ensure_future(asyncio.to_thread(release.wait)))
+        async with ctx.database.pool.acquire():
+            await waiting
+        return "Done"
+
+    model.script([call("greedy")] * 40, "[1]", "Done")
+    async with Client(make_settings(), tools=[greedy]) as client:
+        try:
+            await client.start("Hog")
+            await eventually(lambda: len(hogging) == 40)
+            async with asyncio.timeout(60):
+                assert (await client.run("List", output_schema={"type": "array"})).output == [1]
+        finally:
+            release.set()

@@ -195,6 +195,11 @@ async def test_a_step_waits_for_a_worker_that_has_its_tool(
     await processes.start("worker")
     assert (await client.wait(run_id)).steps[0].tool_result == "Paid 99"
 
+    # While both are up, a new run has the tools of either, and each call finds its worker.
+    model.script([call("pay", amount=1), call("transfer", amount=2)], "Done")
+    run = await client.run("Both", context=ledger.context)
+    assert [step.tool_result for step in run.steps[:2]] == ["Paid 1", "Paid 2"]
+
 
 async def test_a_call_is_not_run_under_another_description_than_was_approved(
     client, connect, model, ledger, processes, tools_with

@@ -105,7 +105,7 @@ async def test_ctrl_c_during_the_start_is_quiet_and_leaves_nothing_running(fresh
     (fresh.folder / "sitecustomize.py").write_text(INTERRUPT_AT_IMPORT)
     ended = await fresh("run", "Hello", PYTHONPATH=str(fresh.folder), INTERRUPT_AT=module)
     assert (ended.code, ended.out, ended.err) == (130, "", "")
-    assert not any(server.is_present for server in embedded_home(fresh.settings).servers)
+    assert not any(server.has_processes for server in embedded_home(fresh.settings).servers)
 
 
 async def test_ctrl_c_while_the_servers_are_being_stopped_still_stops_them(fresh):
@@ -127,7 +127,7 @@ async def test_ctrl_c_while_the_servers_are_being_stopped_still_stops_them(fresh
     os.close(reading)
     os.close(writing)
     assert (ended.code, ended.err) == (130, "")
-    assert not home.postgres.is_present
+    assert not home.postgres.has_processes
 
 
 async def test_ctrl_c_cancels_the_run_and_its_call(perdure, model):

@@ -156,7 +156,7 @@ async def test_an_http_server_gets_its_headers_and_may_go_down(tmp_path):
     try:
         async with open_mcp_tools(config(tmp_path, web=web), taken=[]) as tools:
             assert await tools["web__add"].call({"a": 1, "b": 1}, None) == "2"
-            with pytest.raises(ToolError, match="401 for <PERDURE_MCP_CONFIG>") as failure:
+            with pytest.raises(OutcomeUnknown, match="401 for <PERDURE_MCP_CONFIG>") as failure:
                 await tools["web__refuse"].call({}, None)
             assert failure.value.__context__ is None
             with pytest.raises(ToolError, match="went away"):
