@@ -57,7 +57,11 @@ def reply(request: Request) -> tuple[str, Call | None]:
         case "reflect":
             return "Nothing is missing.", call("reflect", gaps=[])
         case "synthesize":
-            return f"{_quotations(task)}\n\nReport", None
+            return f"{_quotations(task)}\n\nReport on {run_in(task)}", None
+        case "verify":  # The report quotes its sources, so only its last line comes to the judge.
+            ids = re.findall(r"Claim (\d+):", task)
+            verdicts = [{"id": int(id), "verdict": "no_claim"} for id in ids]
+            return "No claim.", call("give_verdicts", verdicts=verdicts)
         case question if not request.results:
             return "Searching.", call("web_search", query=question)
     return _quotations(request.results[-1]), None
@@ -78,7 +82,8 @@ def _pay_next(request: Request) -> tuple[str, Call]:
 
 def _stage(request: Request) -> str:
     """The stage's name, or in a round of research the sub-question."""
-    for tool, stage in {"pay_invoice": "act", "plan": "plan", "reflect": "reflect"}.items():
+    stages = {"pay_invoice": "act", "plan": "plan", "reflect": "reflect", "give_verdicts": "verify"}
+    for tool, stage in stages.items():
         if tool in request.tools:
             return stage
     return _find(r"# Your sub-question\n(.*)", request.messages[1].text) or "synthesize"
