@@ -8,13 +8,12 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import numpy as np
-from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from perdure.settings import Settings
@@ -137,8 +136,7 @@ class _Model:
         inner: Any = self._model.model
         self._tokenizer = inner.tokenizer
         self._english_only = self._tokenizer.id_to_token(_ENGLISH_VOCABULARY) is None
-        self._directions: LRUCache[str, NDArray[Any]] = LRUCache(_REMEMBERED)
-        self._lock = threading.Lock()
+        self._direction = lru_cache(_REMEMBERED)(self._embed_one)
 
     def embed(self, text: str) -> Embedding | None:
         if self._english_only and not self._reads_as_english(text):
@@ -147,17 +145,14 @@ class _Model:
         return Embedding(self._name, (vector - self._common).tolist())
 
     def closeness(self, query: str, texts: Sequence[str]) -> list[float]:
-        texts = [_LONG_WORD.sub(self._parted, query), *(text[:_OPENING] for text in texts)]
-        with self._lock:
-            known = {text: self._directions.get(text) for text in texts}
-        # By length, so that a batch needs little padding.
-        new = sorted((text for text, direction in known.items() if direction is None), key=len)
-        for text, vector in zip(new, self._model.embed(new, batch_size=8), strict=True):
-            known[text] = direction = _unit(vector - self._common).astype(np.float32)
-            with self._lock:
-                self._directions[text] = direction
-        wanted, *others = (np.asarray(known[text]) for text in texts)
-        return [float(wanted @ other) for other in others]
+        wanted = self._direction(_LONG_WORD.sub(self._parted, query))
+        return [float(wanted @ self._direction(text[:_OPENING])) for text in texts]
+
+    def _embed_one(self, text: str) -> NDArray[np.float32]:
+        # One at a time: in a batch, a quantized model's result depends on the other texts.
+        [vector] = self._model.embed([text])
+        own = vector - self._common
+        return np.asarray(own / (np.linalg.norm(own) or 1), np.float32)
 
     def _parted(self, word: re.Match[str]) -> str:
         """An unknown word as two known ones. The model's own cut makes "headcount" "account"."""
@@ -171,11 +166,6 @@ class _Model:
         pieces = self._model.token_count([text]) - 2  # Less the marks of its start and end.
         allowed = 0.6 if _ENGLISH_WORD.search(text) else 0.34
         return pieces <= allowed * sum(map(str.isalnum, text))
-
-
-def _unit(vector: NDArray[Any]) -> NDArray[Any]:
-    scaled: NDArray[Any] = vector / (np.linalg.norm(vector) or 1)
-    return scaled
 
 
 @cache

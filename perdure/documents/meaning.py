@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 Read = Callable[[Sequence[Unit]], Awaitable[list[list[Passage]]]]
 """Fetches the passages of each of some units."""
 
-# Embedding takes about 5 ms for a unit and 1 ms for a heading, which bounds these.
+# Embedding takes about 5 ms for a unit and 2 ms for a heading, which bounds these.
 _COMPARED = 40
-_SKIMMED, _HEADINGS = 400, 400
+_SKIMMED, _HEADINGS = 400, 300
 _SCRAP = 30  # Characters. A page number or the like is a little close to everything.
 _REREAD = 3  # Pages whose passages are each compared.
 # What closeness counts for, beside spelling, whose best score is 1.
