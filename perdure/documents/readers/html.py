@@ -54,7 +54,8 @@ def read_html(markup: str, name: str) -> Extracted:
         warnings.append(f"It redirects to {redirect[:200]}, which was not read.")
     elif tree.xpath("//img[not(@width < 100)]|//iframe|//object|//embed"):
         warnings.append("Its pictures and frames were not read, nor any table or text in them.")
-    text = tidy("\n\n".join(_blocks(writer.write(tree))))
+    # A box with no words beside it is the switch of a menu.
+    text = tidy("\n\n".join(b for b in _blocks(writer.write(tree)) if b not in ("☐", "☒")))
     return Extracted(str(title), text, links, tuple(warnings), redirect=redirect)
 
 
