@@ -8,6 +8,7 @@ HEADING = re.compile(r"#{1,6} +\S")
 
 _LONGEST_HEADER = 1_500  # Characters. A longer one would leave no room for rows.
 _LEAD = 60  # Characters before a heading, such as a running header, that are still of its section.
+_PARAGRAPH = 250  # Characters. A line so long is no heading, whatever it begins with.
 _ROW = r"[^\n\f]*+"
 _LANDMARK = re.compile(
     rf"""(?:\A|(?<=[\n\f]))(?:
@@ -50,7 +51,9 @@ class Outline:
         elif self._fenced:
             return
         elif headings := landmark["headings"]:
-            lines = [line.lstrip("# ") for line in headings.split("\n") if line]
+            lines = [
+                line.lstrip("# ") for line in headings.split("\n") if 0 < len(line) < _PARAGRAPH
+            ]
             self._heading = preview(" / ".join(lines[-3:]), 160)
             self._pages, self._counted = 0, landmark.end()
         else:
