@@ -144,7 +144,8 @@ def _verdicts(request):
     verdicts = []
     for id, claim in re.findall(r"Claim (\d+): (.*)", claims):
         words = set(claim.split())
-        best = sorted(lines, key=lambda line: -len(words.intersection(line[1].split())))[:2]
+        cited = [line for line in lines if f"{line[0].partition('#')[0]}]" in claim]
+        best = sorted(cited, key=lambda line: -len(words.intersection(line[1].split())))[:2]
         quotes = [{"passage": label, "text": line} for label, line in best]
         verdict = "supported" if "[" in claim else "no_claim"
         verdicts.append({"id": id, "verdict": verdict, "quotes": quotes})
