@@ -99,7 +99,7 @@ def _parse(data: bytes, numbers: list[int], **options: Any) -> list[ParsedPage]:
         render_form_fields=True,
         **options,
     )
-    return parser.parse(data).pages
+    return list(parser.parse(data).pages)
 
 
 def _read(data: bytes, document: pypdfium2.PdfDocument) -> dict[int, _Page]:

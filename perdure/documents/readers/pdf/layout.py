@@ -70,7 +70,7 @@ def blocks_of(page: ParsedPage, glyphs: Glyphs) -> list[Block]:
 
 def _pieces(items: list[TextItem], blocks: list[LayoutBlock]) -> list[tuple[TextItem, Piece]]:
     owner = {at: number for number, block in enumerate(blocks) for at in block.text_item_indices}
-    pieces = []
+    pieces: list[tuple[TextItem, Piece]] = []
     for at, item in enumerate(items):
         if not (text := _drawn(item.text.strip(), item)):
             continue
