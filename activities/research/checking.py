@@ -19,7 +19,7 @@ from perdure.store.notes import sql
 
 _LONGEST_SOURCE = 5_000_000  # Bytes. Of a longer one, only the passages that were shown are read.
 _JUDGE_ATTEMPTS = 3  # A report with unchecked claims is better than none.
-_CHARACTERS_A_TOKEN = 3
+_CHARACTERS_PER_TOKEN = 3  # Only to size batches. `judge` then fits each one by its tokens.
 
 
 @turn_activity
@@ -35,7 +35,7 @@ async def verify(context: TurnContext) -> NewTurn:
     check = await asyncio.to_thread(Check, text, sources, shown, goal_of(context, MAX_TEXT))
     await asyncio.to_thread(_hear, check, [row["result"] for row in heard])
 
-    room = prompt_room(context) * _CHARACTERS_A_TOKEN
+    room = prompt_room(context) * _CHARACTERS_PER_TOKEN
     may_ask = turn.part < LOOKS and not turn.why
     if may_ask and (batches := await asyncio.to_thread(check.batches, room)):
         label = "For a second look" if turn.part else "For the judge"

@@ -129,9 +129,15 @@ def notes_of(notebook: Notebook, characters: int, *, numbered: bool = False) -> 
         else:
             own.append(heading + clip(note.text or note.shortfall, characters))
     report = notebook.previous_report and clip(notebook.previous_report, 4 * characters)
+    renumbered = " ".join(
+        f"Their [{shown}] is your [{n}]."
+        for shown, n in notebook.shown_numbers.items()
+        if shown != n
+    )
     removed = "\n".join(f"- {question}" for question in notebook.removed)
     return (
         section("The previous report", report)
+        + section("The user saw that report with other source numbers", renumbered)
         + section("Earlier notes", "\n".join(recalled))
         + section("Notes", "\n".join(own))
         + section("The user took these out of the plan: leave them out, in any wording", removed)

@@ -37,7 +37,7 @@ async def recall(context: TurnContext) -> NewTurn:
         # A follow-up has its parent's notes already, and so has each of that parent's forks.
         known = {note.question for note in (await notebook_of(context)).notes if note.text}
         for run in related:
-            notes += await _take_over(context, run, _MOST_NOTES - len(notes), known)
+            notes += await _copy_notes(context, run, _MOST_NOTES - len(notes), known)
             known |= {note.question for note in notes}
         runs = dict.fromkeys(f"- {note.goal} ({note.run_id}, {note.date})" for note in notes)
         result = "\n".join(["Recalled:", *runs]) if runs else "No related research was found."
@@ -47,7 +47,9 @@ async def recall(context: TurnContext) -> NewTurn:
     return NewTurn([step], result={"notes": notes}, messages_read=context.last_message)
 
 
-async def _take_over(context: TurnContext, run: UUID, most: int, known: set[str]) -> list[Recalled]:
+async def _copy_notes(
+    context: TurnContext, run: UUID, most: int, known: set[str]
+) -> list[Recalled]:
     """Copy a run's notes on new questions, with their sources under this run's numbers."""
     database, ours = context.resources.database, context.sources
     theirs = Sources(database, run)

@@ -10,9 +10,11 @@ from perdure.activities.prompts import render, section, system_prompt
 from perdure.activities.research.depths import EFFORT
 from perdure.activities.research.planning import goal_prompt, notebook_of, notes_of, topic_of
 from perdure.activities.turn_context import TurnContext, turn_activity
-from perdure.citations.evidence import citable, cited_passages
+from perdure.citations.evidence import citable, cited_passages, quotation_of
+from perdure.citations.findings import Finding
 from perdure.citations.prose import cites_in, literal
-from perdure.contracts import Citation, Quotation, StepStatus, Verdict
+from perdure.citations.report import citation_of
+from perdure.contracts import StepStatus, Verdict
 from perdure.documents.digest import LEADERS, digest
 from perdure.documents.passages import Passage
 from perdure.documents.ranking import distinct, fit
@@ -20,7 +22,7 @@ from perdure.messages.transcript import PromptHeader
 from perdure.store.journal import ModelCall, NewStep, NewTurn
 from perdure.store.notes import Notebook
 
-_UNCITED_A_NOTE = 1_500  # Characters of the best other passages, in case a note missed something.
+_UNCITED_PER_NOTE = 1_500  # Characters of other passages, in case a note missed something.
 _LEAST_UNCITED = 6_000
 
 
@@ -30,7 +32,7 @@ async def synthesize(context: TurnContext) -> NewTurn:
     notebook = await notebook_of(context)
     if not await context.sources.shown():
         return _no_evidence(context, notebook)
-    uncited = max(_LEAST_UNCITED, len(notebook.notes) * _UNCITED_A_NOTE)
+    uncited = max(_LEAST_UNCITED, len(notebook.notes) * _UNCITED_PER_NOTE)
     call = await write_from(context, notebook, "synthesize", uncited=uncited)
     if not call.reply.message.text.strip():
         failed = NewStep(None, None, "The model wrote no report.", StepStatus.FAILED)
@@ -102,18 +104,9 @@ async def quote_evidence(context: TurnContext) -> NewTurn:
         context.turn.why or "",
         await context.resources.embeddings.closeness(topic, leaders),
     )
+    verbatim = Finding(Verdict.QUOTED)
     citations = [
-        Citation(
-            sentence=p.text,
-            source=p.source,
-            passage=p.text,
-            page=p.page,
-            supported=True,
-            score=1,
-            verdict=Verdict.QUOTED,
-            quotations=[Quotation(text=p.text, start=p.start, page=p.page)],
-            read_as=read_as[p.source],
-        )
+        citation_of(p.text, verbatim, [quotation_of(p)], p.source, read_as=read_as[p.source])
         for p in quoted.passages
     ]
     return NewTurn(

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from perdure.citations.draft import Claim, Draft
+from perdure.citations.draft import Claim, Draft, measurements
 from perdure.citations.evidence import Lookup, cited_passages
+from perdure.citations.figures import stated
 from perdure.citations.findings import Finding, Verifier
-from perdure.citations.judge import Batch, Judgement, Question, batches
+from perdure.citations.judge import Batch, Judgement, OpenClaim, batches
 from perdure.citations.prose import sources_of
 from perdure.citations.report import Report, write_report
 from perdure.contracts import SourceText, Verdict
@@ -17,8 +18,13 @@ from perdure.text import clean
 LOOKS = 2
 """How often a claim may go to the judge. A second look has code's objection and a wider search."""
 
-_MOST_TABULATED = 24
+_MOST_TABLE_PASSAGES = 24
 _NO_VERDICT = Finding(Verdict.UNCHECKED, reason="The judge gave no verdict.")
+_HAS_A_FIGURE = Finding(
+    Verdict.UNCHECKED,
+    reason="The judge did not check its figure.",
+    objection="It has a figure. Say no_claim again only if that is advice or an example.",
+)
 
 
 class Check:
@@ -36,7 +42,7 @@ class Check:
         goal: str = "",
     ) -> None:
         self._draft, self._sources = Draft(clean(markdown), sources), sources
-        self._evidence = evidence
+        self._evidence, self._goal = evidence, goal
         self._verifier = Verifier(self._draft, sources, goal)
         self._findings: dict[Claim, Finding | None] = {
             claim: self._verifier.own_statement(claim) or _NO_VERDICT
@@ -55,24 +61,43 @@ class Check:
         written_from = Lookup(self._evidence, queries)
         widen = not self._evidence or any(finding.objection for finding in open_.values())
         everything = Lookup(self._all_passages if widen and open_ else [], queries)
-        tabulated = self._tabulated() if any(f.search for f in open_.values()) else []
-        questions = []
+        of_tables = self._table_evidence() if any(f.search for f in open_.values()) else []
+        open_claims = []
         for (claim, finding), query in zip(open_.items(), queries, strict=True):
             passages = self._passages(claim, query, written_from if self._evidence else everything)
             if finding.objection:
                 wider = self._wider(claim, finding, everything) + (
-                    tabulated if finding.search else []
+                    of_tables if finding.search else []
                 )
                 passages = list(dict.fromkeys([*passages, *wider]))
-            questions.append(Question(claim, passages, finding.objection))
+            open_claims.append(OpenClaim(claim, passages, finding.objection))
         titles = {n: source.title for n, source in self._sources.items()}
-        return batches(self._draft, questions, titles, characters)
+        return batches(self._draft, open_claims, titles, characters)
 
     def hear(self, judgements: Iterable[Judgement]) -> None:
         open_ = {claim.id: claim for claim in self._open()}
+        dismissed = {}
         for judgement in judgements:
             if claim := open_.pop(judgement.id, None):
+                is_first = self._findings[claim] is _NO_VERDICT
                 self._findings[claim] = self._verifier.finding(claim, judgement)
+                if is_first and self._findings[claim] is None:
+                    dismissed[claim] = judgement
+        self._question_dismissals(dismissed)
+
+    def _question_dismissals(self, dismissed: Mapping[Claim, Judgement]) -> None:
+        """Ask once more about a "no claim" with a figure that no supported claim has."""
+        supported = [
+            self._draft.says(claim, finding.rewording)
+            for claim, finding in self._findings.items()
+            if finding and finding.verdict.supported
+        ]
+        known = {f.numbers for text in [self._goal, *supported] for f in stated(text)}
+        for claim, judgement in dismissed.items():
+            own = {f.numbers for text in judgement.own_figures for f in stated(str(text))}
+            figures = measurements(self._draft.says(claim))
+            if any(f.numbers not in known and f.numbers not in own for f in figures):
+                self._findings[claim] = _HAS_A_FIGURE
 
     def finish(self, appendix: str = "") -> Report:
         findings = {
@@ -120,7 +145,7 @@ class Check:
             for passage in lookup.best(search, sources, most)
         ]
 
-    def _tabulated(self) -> list[Passage]:
+    def _table_evidence(self) -> list[Passage]:
         """What bore out the report's tables. A claim such as "grew most" rests on every row."""
         rows = [finding for claim, finding in self._findings.items() if finding and claim.is_row]
         quoted = [
@@ -133,7 +158,7 @@ class Check:
                 n == passage.source and 0 <= at - passage.start < len(passage.text)
                 for n, at in quoted
             )
-        ][:_MOST_TABULATED]
+        ][:_MOST_TABLE_PASSAGES]
 
     def _nearest(self, findings: Mapping[Claim, Finding]) -> dict[Claim, list[Passage]]:
         """Where a reader might look in each source that a claim cites and no judge has quoted."""

@@ -6,19 +6,33 @@ It is written back from its parse tree, so only what this module knows can reach
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from textwrap import dedent
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
 from markdown_it.rules_core import StateCore
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from perdure.citations.bibliography import without_source_list
+from perdure.citations.figures import Figure, claimed
 from perdure.citations.latex import math
-from perdure.citations.prose import LOST, MARKER, Cite, Prose
+from perdure.citations.prose import MARKER, REMOVED, Cite, Prose
 from perdure.citations.sentences import sentences
-from perdure.contracts import Source
+from perdure.contracts import SourceText
 from perdure.documents.terms import terms
 
-_LABEL = 3  # The most terms in a heading or a run-in label that only names a subject.
+_LONGEST_LABEL = 3  # Terms in a run-in label, or a row's, that may only name a subject.
+_PROSE_LANGUAGES = ("", "markdown", "md", "text")
+# What no program has: a citation that ends a sentence, and one of a passage.
+_CITED_SENTENCE = re.compile(
+    rf"\w (?:{MARKER.pattern})++\.(?!\S)|\w\.(?:{MARKER.pattern})++$", re.M
+)
+_CITED_PASSAGE = re.compile(r" ?\[\d+#\d+\]")
+_CONTAINERS = re.compile(
+    r"^(?:[>\s]|(?:[-*+]|\d+[.)]) (?= *\|))*"
+)  # What a quote or list puts first.
+_DELIMITERS = {"text-align:left": ":--", "text-align:center": ":-:", "text-align:right": "--:"}
 
 
 @dataclass(eq=False)
@@ -62,9 +76,10 @@ class Claim:
 
 
 class Draft:
-    def __init__(self, markdown: str, sources: Mapping[int, Source]) -> None:
+    def __init__(self, markdown: str, sources: Mapping[int, SourceText]) -> None:
         self._prose = Prose(sources, markdown)
-        self._blocks = without_source_list(list(_parse(markdown)), sources)
+        self._blocks, self.removed_lines = without_source_list(list(_parse(markdown)), sources)
+        self._citations_in_code = 0
         self._lines: dict[Node, list[Piece]] = {}
         self.claims: list[Claim] = []
         self._headings: dict[int, str] = {}
@@ -74,11 +89,16 @@ class Draft:
                 self._read_table(node)
             elif node.type in ("paragraph", "heading"):
                 self._read_paragraph(node)
+            elif node.type in ("fence", "code_block") and node.token:
+                # No judge reads code, and under the report's numbers it would name another source.
+                node.token.content, count = _CITED_PASSAGE.subn("", node.content)
+                self._citations_in_code += count
 
     @property
-    def lost(self) -> int:
-        """How many of its citations and links named no source."""
-        return sum(piece.text.count(LOST) for line in self._lines.values() for piece in line)
+    def removals(self) -> int:
+        """How many images, stray citations and links to no source were taken out."""
+        pieces = (piece for line in self._lines.values() for piece in line)
+        return self._citations_in_code + sum(piece.text.count(REMOVED) for piece in pieces)
 
     def plain(self, text: str) -> str:
         return self._prose.plain(text)
@@ -100,7 +120,8 @@ class Draft:
         parts = re.split(r"(?<!\\)\|", line.removeprefix("|").removesuffix("|"))
         if claim.is_row and len(parts) != len(claim.pieces):
             return None
-        texts = [self._read(part) for part in (parts if claim.is_row else [line])]
+        parts = parts if claim.is_row else [line]
+        texts = [self._read(_PARSER.parseInline(part)[0]) for part in parts]
         old = claim.pieces[-1].text
         texts[-1] += old[len(old.rstrip()) :]
         return texts if terms(self.says(claim, texts)) else None
@@ -115,15 +136,11 @@ class Draft:
     def write(self, lines: Mapping[Node, str]) -> str:
         return _blocks(self._blocks, {n: self._prose.write(line) for n, line in lines.items()})
 
-    def _read(self, markdown: str) -> str:
-        return self._prose.read(_PARSER.parseInline(markdown)[0].children or [])
-
-    def _text(self, parent: Node) -> str:
-        token = parent.children[0].token
-        return self._prose.read((token and token.children) or []).replace("\n", " ")
+    def _read(self, inline: Token | None) -> str:
+        return self._prose.read((inline and inline.children) or [])
 
     def _read_paragraph(self, node: Node) -> None:
-        text, is_heading = self._text(node), node.type == "heading"
+        text, is_heading = self._read(node.children[0].token), node.type == "heading"
         if is_heading:
             level = int(node.tag[1])
             self._headings = {n: title for n, title in self._headings.items() if n < level}
@@ -144,16 +161,17 @@ class Draft:
                 if claim.block is self.claims[-1].block:
                     claim.inherited += cites
             return
-        signpost = not cites and (is_heading or said.endswith((":", "：", "?", "？")))
-        emphasised = not cites and piece.text.startswith("*") and piece.text.rstrip().endswith("*")
-        if (signpost or emphasised) and len(terms(said)) <= _LABEL and not re.search(r"\d", said):
-            return
-        self.claims.append(Claim(len(self.claims) + 1, [piece], block, signpost=signpost))
+        emphasised = piece.text.startswith("*") and piece.text.rstrip().endswith("*")
+        is_label = emphasised and len(terms(said)) <= _LONGEST_LABEL
+        introduces = is_heading or is_label or said.endswith((":", "：", "?", "？"))
+        signpost = introduces and not cites and not measurements(said)
+        if not signpost or len(terms(said)) > 1:  # One word asserts nothing.
+            self.claims.append(Claim(len(self.claims) + 1, [piece], block, signpost=signpost))
 
     def _read_table(self, table: Node) -> None:
         rows = []
         for row in (row for part in table.children for row in part.children):
-            rows.append([Piece(self._text(cell)) for cell in row.children])
+            rows.append([Piece(self._read(cell.children[0].token)) for cell in row.children])
             self._lines |= {c.children[0]: [p] for c, p in zip(row.children, rows[-1], strict=True)}
         header, *body = rows
         block = Block(
@@ -161,8 +179,18 @@ class Draft:
         )
         inherited = [cite for piece in header for cite in markers(piece.text)]
         for cells in body:
-            if any(terms(self.plain(cell.text)) for cell in cells[len(cells) > 1 :]):
-                self.claims.append(Claim(len(self.claims) + 1, cells, block, [*inherited]))
+            first, *rest = (self.plain(cell.text) for cell in cells)
+            number = len(self.claims) + 1
+            is_label = bool(rest) and not any(rest) and len(terms(first)) <= _LONGEST_LABEL
+            if not is_label or measurements(first) or any(markers(cell.text) for cell in cells):
+                self.claims.append(Claim(number, cells, block, [*inherited]))
+            elif len(terms(first)) > 1:
+                self.claims.append(Claim(number, cells, block, signpost=True))
+
+
+def measurements(text: str) -> list[Figure]:
+    """The figures that have a unit, a scale or a currency. The 5 of "5 risks" is none."""
+    return [f for f in claimed(text) if f.units or f.powers or f.currencies]
 
 
 def markers(text: str) -> list[Cite]:
@@ -175,13 +203,16 @@ def markers(text: str) -> list[Cite]:
 
 
 def _parse(markdown: str) -> Iterator[Node]:
-    """The blocks of a report. Models often fence all of it, which must not pass as code."""
+    """The blocks of a report. Models often fence or indent prose, which must not pass as code."""
     blocks = Node(_PARSER.parse(markdown)).children
     for block in blocks:
-        language = block.info.strip().lower() if block.type == "fence" else None
-        fenced = language in ("markdown", "md") and MARKER.search(block.content)
-        if fenced or (language is not None and len(blocks) == 1):
-            yield from Node(_PARSER.parse(block.content)).children
+        language = block.info.strip().lower() if block.type in ("fence", "code_block") else None
+        if language in _PROSE_LANGUAGES and (
+            len(blocks) == 1
+            or _CITED_SENTENCE.search(block.content)
+            or (language in ("markdown", "md") and MARKER.search(block.content))
+        ):
+            yield from Node(_PARSER.parse(dedent(block.content))).children
         else:
             yield block
 
@@ -227,7 +258,8 @@ def _rows(table: Node, lines: Mapping[Node, str]) -> Iterator[str]:
         if at == 0 or any(cells):
             yield f"| {' | '.join(cells)} |"
         if at == 0:
-            yield "|" + " --- |" * len(cells)
+            styles = (str(cell.attrs.get("style")) for cell in row.children)
+            yield f"| {' | '.join(_DELIMITERS.get(style, '---') for style in styles)} |"
 
 
 def _lines(text: str) -> list[str]:
@@ -241,6 +273,22 @@ def _numbers_are_citations(state: StateCore) -> None:
         del defined[label]
 
 
+def _keep_extra_cells(state: StateCore) -> None:
+    """Markdown drops a row's cells past the header's count. Here they join its last cell."""
+    lines = state.src.split("\n")
+    cells: list[str] = []
+    row: list[Token] = []
+    for token in state.tokens:
+        if token.type == "tr_open" and token.map:
+            line = _CONTAINERS.sub("", lines[token.map[0]]).removeprefix("|")
+            cells, row = escapedSplit(line), []
+        elif token.type == "inline":
+            row.append(token)
+        elif token.type == "tr_close":
+            extra = filter(None, map(str.strip, cells[len(row) :]))
+            row[-1].content = " | ".join([row[-1].content, *extra])
+
+
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:  # noqa: N802
         return True  # A `javascript:` link must be seen as a link to be removed as one.
@@ -249,3 +297,4 @@ class _Parser(MarkdownIt):
 _PARSER = _Parser("commonmark").enable(["table", "strikethrough"])
 _PARSER.use(math).disable(["html_block", "text_join"])
 _PARSER.core.ruler.after("block", "citations", _numbers_are_citations)
+_PARSER.core.ruler.after("block", "extra_cells", _keep_extra_cells)

@@ -10,6 +10,7 @@ from itertools import chain, groupby
 import numpy as np
 
 from perdure.citations.prose import Cite
+from perdure.contracts import Quotation
 from perdure.documents.passages import Passage
 from perdure.documents.terms import terms
 from perdure.text import preview
@@ -24,6 +25,10 @@ _NUMBER = re.compile(r"[1-9][\d,.]{0,20}\d")
 def cite_of(passage: Passage) -> Cite:
     """How a passage is cited. The label is its offset, so every step and run agrees on it."""
     return Cite(passage.source, passage.start // _STRIDE)
+
+
+def quotation_of(passage: Passage) -> Quotation:
+    return Quotation(text=passage.text, start=passage.start, page=passage.page)
 
 
 def offset_of(cite: Cite) -> int:

@@ -17,7 +17,7 @@ from perdure.tools.output import json_in
 
 _MOST_CLAIMS = 25
 _MOST_CHARACTERS = 48_000
-_CHARACTERS_A_CLAIM = 1_600  # What a claim, its evidence and its verdict take of a small window.
+_CHARACTERS_PER_CLAIM = 1_600  # What a claim, its evidence and its verdict take of a small window.
 
 _Verdict = Literal["supported", "corrected", "contradicted", "not_found", "no_claim"]
 
@@ -81,7 +81,7 @@ GIVE_VERDICTS = ToolSpec(
 
 
 @dataclass(frozen=True)
-class Question:
+class OpenClaim:
     """A claim for the judge."""
 
     claim: Claim
@@ -124,22 +124,22 @@ class Batch(BaseModel):
 
 
 def batches(
-    draft: Draft, questions: Sequence[Question], titles: Mapping[int, str], characters: int
+    draft: Draft, open_claims: Sequence[OpenClaim], titles: Mapping[int, str], characters: int
 ) -> list[Batch]:
     """Neighbouring claims go together, since they share their passages."""
     room = min(characters, _MOST_CHARACTERS)
-    most = max(1, min(_MOST_CLAIMS, characters // _CHARACTERS_A_CLAIM))
-    most = ceil(len(questions) / max(1, ceil(len(questions) / most)))  # 26 are 13 and 13.
-    groups: list[list[Question]] = []
-    for question in questions:
-        grown = [*groups[-1], question] if groups else []
+    most = max(1, min(_MOST_CLAIMS, characters // _CHARACTERS_PER_CLAIM))
+    most = ceil(len(open_claims) / max(1, ceil(len(open_claims) / most)))  # 26 are 13 and 13.
+    groups: list[list[OpenClaim]] = []
+    for item in open_claims:
+        grown = [*groups[-1], item] if groups else []
         if 0 < len(grown) <= most and sum(len(p.in_context) for p in _passages(grown)) <= room:
             groups[-1] = grown
         else:
-            groups.append([question])
+            groups.append([item])
     return [
         Batch(
-            ids=[question.claim.id for question in group],
+            ids=[item.claim.id for item in group],
             claims=_in_context(draft, group),
             passages=(passages := _passages(group)),
             titles={passage.source: titles[passage.source] for passage in passages},
@@ -148,16 +148,16 @@ def batches(
     ]
 
 
-def _passages(questions: Iterable[Question]) -> list[Passage]:
-    ranks = zip_longest(*(question.passages for question in questions))
+def _passages(open_claims: Iterable[OpenClaim]) -> list[Passage]:
+    ranks = zip_longest(*(item.passages for item in open_claims))
     return list(dict.fromkeys(filter(None, chain.from_iterable(ranks))))
 
 
-def _in_context(draft: Draft, questions: Sequence[Question]) -> str:
+def _in_context(draft: Draft, open_claims: Sequence[OpenClaim]) -> str:
     """The claims as they stand in the report, under their headings and column names."""
     lines: list[str] = []
     headings: list[str] = []
-    for block, group in groupby(questions, key=lambda question: question.claim.block):
+    for block, group in groupby(open_claims, key=lambda item: item.claim.block):
         asked = list(group)
         if block.headings != headings:
             lines += ["", f"Section: {' > '.join(headings := block.headings)}"]
@@ -167,11 +167,11 @@ def _in_context(draft: Draft, questions: Sequence[Question]) -> str:
     return "\n".join(lines).strip()
 
 
-def _block_lines(draft: Draft, block: Block, asked: Sequence[Question]) -> list[str]:
+def _block_lines(draft: Draft, block: Block, asked: Sequence[OpenClaim]) -> list[str]:
     lines = [f"(columns) | {' | '.join(block.columns)} |"] if block.columns else []
     unread = iter(block.pieces)
-    for question in asked:
-        claim = question.claim
+    for item in asked:
+        claim = item.claim
         for piece in unread:  # The sentences before it say what "it" and "that" are.
             if piece is claim.pieces[0]:
                 break
@@ -179,8 +179,8 @@ def _block_lines(draft: Draft, block: Block, asked: Sequence[Question]) -> list[
         cells = [draft.cited(piece.text) for piece in claim.pieces]
         text = f"| {' | '.join(cells)} |" if claim.is_row else cells[0]
         lines.append(f"Claim {claim.id}: {text} {''.join(map(str, claim.inherited))}".rstrip())
-        if question.objection:
-            lines.append(f"(second look) {question.objection}")
+        if item.objection:
+            lines.append(f"(second look) {item.objection}")
     return lines
 
 

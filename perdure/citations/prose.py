@@ -2,22 +2,22 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from markdown_it.common.html_blocks import block_names
 from markdown_it.token import Token
 
-from perdure.contracts import Source
+from perdure.contracts import SourceText
 from perdure.text import literal as escaped
 
-LOST = "[0]"
-"""Stands where a citation or a link named no source, until the report is written."""
+REMOVED = "[0]"
+"""Stands where an image was, or a citation or link that named no source, until they are counted."""
 MARKER = re.compile(r" ?\[(\d{1,9})(?:#(\d{1,9}))?\]")
 
-_FIRST_HELD = 0xF0000  # A private-use plane: no text means anything by these characters.
-_HELD = re.compile("[\U000f0000-\U0010ffff]")
-_TOUCHING = re.compile(f"(?<={_HELD.pattern})(?={_HELD.pattern})")
+_FIRST_PLACEHOLDER = 0xF0000  # A private-use plane: no text means anything by these characters.
+_PLACEHOLDER = re.compile("[\U000f0000-\U0010ffff]")
+_TOUCHING = re.compile(f"(?<={_PLACEHOLDER.pattern})(?={_PLACEHOLDER.pattern})")
 _RANGE = r"\^?\d{1,9}(?:#\d{1,9}(?:, ?#\d{1,9})*| ?[-–—~] ?\d{1,9})?"
 _CALLED = r"(?i:(?:sources?|quellen?|fuentes?|источник|来源):? ?)?"
 # A model that reads "(page 3)" before a passage repeats it. Code gives the page, which is checked.
@@ -34,9 +34,17 @@ _URL = re.compile(
     r"(?<![.,;:!?*_~'’”])",
     re.IGNORECASE,
 )
-_TAGS = "|".join([*block_names, "a|b|br|code|em|i|img|pre|script|span|strong|sub|sup|svg|u"])
-_HTML = re.compile(rf"<[!?]|</?(?:{_TAGS})\b|.*=", re.IGNORECASE | re.DOTALL)
-_ACTIVE = re.compile(rf"[\\`]|<(?![=\d.,%]{{0,20}} )|&(?=#?\w+;)|~(?=~~)|!(?={_HELD.pattern})")
+_ATTRIBUTES = r"""(?:\s+[\w-]+=(?:"[^"]*"|'[^']*'|[^\s"'>]+))*\s*/?>"""
+_FORMATTING = re.compile(rf"</?(?:b|br|code|em|i|span|strong|sub|sup|u){_ATTRIBUTES}|</a>")
+_UNSEEN = re.compile(rf"<(?:a|img){_ATTRIBUTES}|<!--.*", re.DOTALL)
+_NO_ADDRESS = "[address removed]"
+_VERDICT_MARK = re.compile(r" ?\[(?:unsupported|unchecked)\]")
+_NUMBER_LIST = re.compile(
+    r"((?:\b(?:shape|array|vector|tuple|interval)(?: is| of)?|[=∈]) ?)\[(\d+(?:, ?\d+)+)\]"
+)
+_ACTIVE = re.compile(
+    rf"[\\`]|<(?![=\d.,%]{{0,20}} )|&(?=#?\w+;)|~(?=~~)|!(?={_PLACEHOLDER.pattern})"
+)
 
 
 class Cite(NamedTuple):
@@ -52,16 +60,17 @@ class Cite(NamedTuple):
 class Prose:
     """Turns inline tokens into text in which each citation is a `MARKER`, and back into Markdown.
 
-    Code, formulas and permitted links are held aside, one character standing for each, so that
+    Code, formulas and permitted links each become a placeholder of one character, so that
     nothing takes their insides for a sentence's end or a citation.
     """
 
-    def __init__(self, sources: Mapping[int, Source], report: str) -> None:
+    def __init__(self, sources: Mapping[int, SourceText], report: str) -> None:
         self._sources = sources
         # In a report that sets its citations off from their words, argv[3] is no citation.
-        self._attaches = len(_INDEX.findall(report)) > 3 * len(_SPACED.findall(report))
+        self._cites_without_space = len(_INDEX.findall(report)) > 3 * len(_SPACED.findall(report))
         self._by_url = {_address(s.url): s for s in sources.values() if is_web(s.url)}
-        self._held: dict[tuple[str, str], str] = {}
+        self._in_a_source = cache(lambda url: any(url in s.text for s in sources.values()))
+        self._placeholders: dict[tuple[str, str], str] = {}
         self._markdown: dict[int, str] = {}
         self._plain: dict[int, str] = {}
 
@@ -75,9 +84,14 @@ class Prose:
                 parts[start:] = [self._link("".join(parts[start:]), target)]
             else:
                 parts.append(self._token(token))
-        text = _INDEX.sub(self._index, re.sub(r"[^\S\n]+", " ", "".join(parts)))
-        text = _CITATION.sub(self._citation, text)
+        text = re.sub(r"\s+", " ", "".join(parts))
+        text = re.sub(r"\^(?=\[\d)", " ", text)  # A citation in superscript.
+        text = _INDEX.sub(self._index, text)
+        text = _NUMBER_LIST.sub(lambda m: f"{m[1]}[{self._placeholder(m[2], m[2])}]", text)
+        # A follow-up's writer may copy the previous report's marks. This check gives its own.
+        text = _CITATION.sub(self._citation, _VERDICT_MARK.sub("", text))
         text = _URL.sub(lambda url: self._link("", url[0]), text)
+        text = text.replace(f"({_NO_ADDRESS})", REMOVED)  # It was meant as a citation.
         return re.sub(r"[(（] ?((?:\[[\d#]+\])+) ?[)）]", r"\1", text).strip()
 
     def plain(self, text: str) -> str:
@@ -86,12 +100,12 @@ class Prose:
 
     def cited(self, text: str) -> str:
         """`plain`, but with its citations."""
-        bare = re.sub(r"\*+|~~|(?<!\w)_+|(?<!_)_+(?!\w)", "", text.replace(LOST, ""))
+        bare = re.sub(r"\*+|~~|(?<!\w)_+|(?<!_)_+(?!\w)", "", _without_removed(text))
         return " ".join(bare.translate(self._plain).split())
 
     def write(self, text: str) -> str:
         """Markdown in which nothing that editing brought together is a link, an image or a tag."""
-        text = " ".join(_URL.sub(" ", text.replace(f" {LOST}", "").replace(LOST, "")).split())
+        text = " ".join(_URL.sub(" ", _without_removed(text)).split())
         text = _ACTIVE.sub(r"\\\g<0>", text).replace("](", "] (")
         if not text[:1].isalpha():  # It could be read as the definition of a link.
             text = text.replace("]:", "]\\:")
@@ -99,21 +113,23 @@ class Prose:
         return _TOUCHING.sub(" ", text).translate(self._markdown)
 
     def _token(self, token: Token) -> str:
-        content = _HELD.sub("", token.content)
+        content = _PLACEHOLDER.sub("", token.content)
         match token.type:
             case "image":
-                return ""
+                return f" {REMOVED}"
             case "softbreak" | "hardbreak":
-                return "\n"
-            case "html_inline":  # What is no HTML, such as List<String>, stays as text.
-                return " " * content.startswith("<br") if _HTML.match(content) else content
+                return " "
+            case "html_inline":
+                return _tag(content)
             case "code_inline":
-                pad = " " * ("`" in content)
-                return self._hold(f"{token.markup}{pad}{content}{pad}{token.markup}", content)
+                pad = " " if "`" in content else ""
+                return self._placeholder(
+                    f"{token.markup}{pad}{content}{pad}{token.markup}", content
+                )
             case "math":
-                return self._hold(content, content)
+                return self._placeholder(content, content)
             case "text_special" if content in ("*", "_", "#"):
-                return self._hold(f"\\{content}", content)
+                return self._placeholder(f"\\{content}", content)
             case "text" | "text_special":
                 return content
         return token.markup
@@ -125,26 +141,55 @@ class Prose:
         if _CITATION.fullmatch(label):
             return f"[{source.n}]" if source else label
         if source is None:
-            return _URL.sub("", label) + LOST
+            words = _URL.sub("", label)
+            return f"{words} {REMOVED}" if words else self._other_address(label or target)
         shown = self.plain(_URL.sub("", _CITATION.sub("", label)))
-        return self._hold(link(shown, source.url), shown)
+        return self._placeholder(link(shown, source.url), shown)
+
+    def _other_address(self, url: str) -> str:
+        """One that a source gives is shown as code. Any other may be made up, or carry data out."""
+        if _URL.fullmatch(url) and "`" not in url and self._in_a_source(url):
+            return self._placeholder(f"`{url}`", url)
+        return _NO_ADDRESS
 
     def _index(self, match: re.Match[str]) -> str:
         inside = match[0][1:-1]
-        return f" {match[0]}" if self._attaches else f"[{self._hold(inside, inside)}]"
+        return (
+            f" {match[0]}"
+            if self._cites_without_space
+            else f"[{self._placeholder(inside, inside)}]"
+        )
 
     def _citation(self, match: re.Match[str]) -> str:
         found = _cites(match, self._sources)
         numbers = [cite.source for cite in found]
-        indexing = 0 in numbers and match[0] != LOST  # As in the interval [0, 1].
+        indexing = 0 in numbers and match[0] != REMOVED  # As in the interval [0, 1].
         if indexing or (min(numbers) > 999 and self._sources.keys().isdisjoint(numbers)):  # A year.
-            return f"[{self._hold(match[1], match[1])}]"
-        return "".join(dict.fromkeys(str(c) if c.source in self._sources else LOST for c in found))
+            return f"[{self._placeholder(match[1], match[1])}]"
+        return "".join(
+            dict.fromkeys(str(c) if c.source in self._sources else REMOVED for c in found)
+        )
 
-    def _hold(self, markdown: str, plain: str) -> str:
-        held = self._held.setdefault((markdown, plain), chr(_FIRST_HELD + len(self._held)))
-        self._markdown[ord(held)], self._plain[ord(held)] = markdown, plain
-        return held
+    def _placeholder(self, markdown: str, plain: str) -> str:
+        unused = chr(_FIRST_PLACEHOLDER + len(self._placeholders))
+        character = self._placeholders.setdefault((markdown, plain), unused)
+        self._markdown[ord(character)], self._plain[ord(character)] = markdown, plain
+        return character
+
+
+def _tag(tag: str) -> str:
+    """What stands for inline HTML. The rest, as in List<String> or a<b and c>d, stays as text."""
+    if _UNSEEN.fullmatch(tag):
+        return f" {REMOVED}"
+    if not _FORMATTING.fullmatch(tag):
+        return tag
+    if tag.startswith("<sup"):
+        return "^"  # Or 10<sup>6</sup> would be 106.
+    return " " if tag.startswith("<br") else ""
+
+
+def _without_removed(text: str) -> str:
+    return text.replace(f" {REMOVED}", "").replace(REMOVED, "")
 
 
 def has_citation(text: str) -> bool:
@@ -165,11 +210,11 @@ def sources_of(cites: Iterable[Cite]) -> list[int]:
 def renumber(text: str, numbers: Mapping[int, int]) -> str:
     """Give each citation its source's new number, and remove those that have none."""
 
-    def anew(match: re.Match[str]) -> str:
+    def renumbered(match: re.Match[str]) -> str:
         cites = cites_in(match[0], numbers)
         return "".join(str(cite._replace(source=numbers[cite.source])) for cite in cites)
 
-    return _CITATION.sub(anew, text)
+    return _CITATION.sub(renumbered, text)
 
 
 def _cites(citation: re.Match[str], sources: Collection[int]) -> list[Cite]:

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from perdure.citations.bibliography import source_list
 from perdure.citations.draft import Claim, Draft, Piece, markers
+from perdure.citations.evidence import quotation_of
 from perdure.citations.findings import Finding
 from perdure.citations.prose import MARKER, literal, sources_of
 from perdure.contracts import Citation, Quotation, Source, Verdict
@@ -14,6 +16,9 @@ from perdure.documents.passages import Passage
 from perdure.text import preview
 
 CHECK_HEADING = "## Citation check"
+_NOT_QUOTED = Finding(
+    Verdict.UNCHECKED, reason="The judge confirmed the claim from another source, not this one."
+)
 _MARKERS = re.compile(rf"(?:{MARKER.pattern})+")
 
 
@@ -35,6 +40,12 @@ class Ruling:
     @property
     def added(self) -> list[int]:
         return [n for n in self.sources if n not in sources_of(self.claim.cites)]
+
+    @property
+    def unquoted(self) -> list[int]:
+        """Sources that a supported claim cites beside those that bore it out."""
+        supported = self.finding.verdict.supported
+        return [n for n in self.sources if supported and n not in self.finding.quotations]
 
     @property
     def outcome(self) -> str:
@@ -81,7 +92,7 @@ def write_report(
     parts = [
         draft.write({node: _numbered(line, numbers) for node, line in lines.items()}),
         appendix,
-        _changes(rulings, sources, draft.lost),
+        _changes(draft, rulings, sources),
         source_list(citations, listed),
     ]
     return Report("\n\n".join(filter(None, parts)), citations, rulings, draft.write(lines))
@@ -105,7 +116,7 @@ def _edits(ruling: Ruling) -> dict[Piece, str]:
     if finding.dropped:
         return dict.fromkeys(claim.pieces, "")
     texts = [
-        MARKER.sub(lambda marker: marker[0] * (int(marker[1]) in ruling.sources), text)
+        MARKER.sub(lambda marker: marker[0] if int(marker[1]) in ruling.sources else "", text)
         for text in finding.rewording or (piece.text for piece in claim.pieces)
     ]
     present = sources_of([*markers("".join(texts)), *claim.inherited])
@@ -125,21 +136,34 @@ def _append(text: str, addition: str) -> str:
 
 
 def _numbered(line: str, numbers: Mapping[int, int]) -> str:
-    def anew(run: re.Match[str]) -> str:
+    def renumbered(run: re.Match[str]) -> str:
         cited = sorted({numbers[c.source] for c in markers(run[0]) if c.source in numbers})
-        space = " " * (run[0][0] == " " and bool(cited))
+        space = " " if cited and run[0].startswith(" ") else ""
         return space + "".join(f"[{n}]" for n in cited)
 
-    return _MARKERS.sub(anew, line)
+    return _MARKERS.sub(renumbered, line)
 
 
 def _citation(ruling: Ruling, n: int, number: int, nearest: Sequence[Passage]) -> Citation:
-    finding = ruling.finding
-    closest = [Quotation(text=p.text, start=p.start, page=p.page) for p in nearest if p.source == n]
+    finding = _NOT_QUOTED if n in ruling.unquoted else ruling.finding
+    closest = [quotation_of(p) for p in nearest if p.source == n]
     quotations = finding.quotations.get(n) or closest[:1]
+    original = ruling.original if ruling.finding.rewording else None
+    return citation_of(ruling.sentence, finding, quotations, number, read_as=n, original=original)
+
+
+def citation_of(
+    sentence: str,
+    finding: Finding,
+    quotations: list[Quotation],
+    source: int,
+    *,
+    read_as: int,
+    original: str | None = None,
+) -> Citation:
     return Citation(
-        sentence=ruling.sentence,
-        source=number,
+        sentence=sentence,
+        source=source,
         passage=quotations[0].text if quotations else "",
         page=quotations[0].page if quotations else None,
         supported=finding.verdict.supported,
@@ -148,13 +172,17 @@ def _citation(ruling: Ruling, n: int, number: int, nearest: Sequence[Passage]) -
         quotations=quotations,
         formulas=finding.formulas,
         reason=finding.reason,
-        original=ruling.original if finding.rewording else None,
-        read_as=n,
+        original=original,
+        read_as=read_as,
     )
 
 
-def _changes(rulings: Sequence[Ruling], sources: Mapping[int, Source], lost: int) -> str:
+def _changes(draft: Draft, rulings: Sequence[Ruling], sources: Mapping[int, Source]) -> str:
     entries = [entry for ruling in rulings for entry in _entries(ruling, sources)]
+    entries += (
+        f"**Removed with the draft's own source list:** “{literal(line)}”"
+        for line in draft.removed_lines
+    )
     tallies = {
         "Claims that no judge settled, marked as unchecked": sum(
             ruling.finding.verdict is Verdict.UNCHECKED for ruling in rulings
@@ -162,7 +190,10 @@ def _changes(rulings: Sequence[Ruling], sources: Mapping[int, Source], lost: int
         "Claims that were given a further citation": sum(
             bool(ruling.added and not ruling.removed) for ruling in rulings
         ),
-        "Citations and links that named no source, and were taken out": lost,
+        "Citations left unchecked, because another source bore their claim out": sum(
+            len(ruling.unquoted) for ruling in rulings
+        ),
+        "Images, stray citations and links to no source that were taken out": draft.removals,
     }
     entries += (f"{what}: {count}." for what, count in tallies.items() if count)
     return "\n".join([f"{CHECK_HEADING}\n", *(f"- {e}" for e in entries)]) if entries else ""
@@ -175,12 +206,16 @@ def _entries(ruling: Ruling, sources: Mapping[int, Source]) -> Iterator[str]:
     finding, said = ruling.finding, f"“{literal(ruling.original)}”"
     reason = literal(finding.reason or "")
     if finding.dropped:
-        yield f"**Removed:** {said} {reason}".rstrip()
+        quotations = chain.from_iterable(finding.quotations.values())
+        words = literal(preview(" … ".join(quotation.text for quotation in quotations), 300))
+        yield " ".join(filter(None, ["**Removed:**", said, reason, f"The source says “{words}”"]))
         return
     if finding.rewording:
         yield f"**Corrected:** {said} now reads “{literal(ruling.sentence)}” {reason}".rstrip()
     elif finding.verdict is Verdict.UNSUPPORTED:
         yield f"**Not supported:** {said} {reason}".rstrip()
     if ruling.removed:
-        now = titles(ruling.sources)
-        yield f"**Citation changed:** {said} cited {titles(ruling.removed)}, and now cites {now}."
+        change = f"cited {titles(ruling.removed)}, and now cites {titles(ruling.sources)}."
+        if any(cite.source in ruling.removed for cite in ruling.claim.inherited):
+            change += " The citation for its whole table or paragraph does not hold for it."
+        yield f"**Citation changed:** {said} {change}"

@@ -57,6 +57,8 @@ class Notebook:
     inquiry: int = 1
     previous_report: str | None = None
     """Of a follow-up. It cites as the notes do."""
+    shown_numbers: dict[int, int] = field(default_factory=dict)
+    """For each source number that the user saw in the previous report, the notes' number."""
 
     @property
     def notes(self) -> list[Recalled | Finding]:
@@ -88,12 +90,16 @@ async def read_notebook(database: Session, run: UUID) -> Notebook:
     own_searches: list[str] = []
     removed: list[str] = []
     inquiry, report, previous_report = 1, None, None
+    numbers: dict[int, int] = {}
+    shown_numbers: dict[int, int] = {}
     for step in await database.rows(sql.steps, run=run):
         if step["stage"] == Stage.RECALL:  # Each inquiry begins with one.
             recalled += (Recalled(**note) for note in step["recalled"] or ())
             inquiry, previous_report, own_searches, removed = step["number"], report, [], []
+            shown_numbers = numbers
         elif step["stage"] == Stage.VERIFY:
             report = step["body"] or _APPENDICES.split(step["answer"])[0]
+            numbers = {int(shown): n for shown, n in (step["numbers"] or {}).items() if n}
         elif step["stage"] != Stage.RESEARCH:
             arguments = step["tool_args"] if step["concludes"] else {}
             asked = arguments.get("questions") or arguments.get("gaps") or ()
@@ -118,5 +124,11 @@ async def read_notebook(database: Session, run: UUID) -> Notebook:
             finding.answered = has_citation(finding.text) if notes_cite else finding.read
     kept = [f for f in findings.values() if f.answered or f.inquiry == inquiry]
     return Notebook(
-        [*dict.fromkeys(recalled)], kept, own_searches, removed, inquiry, previous_report
+        [*dict.fromkeys(recalled)],
+        kept,
+        own_searches,
+        removed,
+        inquiry,
+        previous_report,
+        shown_numbers,
     )

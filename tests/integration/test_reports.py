@@ -283,6 +283,27 @@ async def test_a_follow_up_longer_than_the_window_is_cut_with_a_notice(connect, 
     assert "[Clipped: these are the first" in requests_for(model, "synthesize")[-1].text
 
 
+async def test_a_follow_up_is_told_which_source_the_users_number_means(client, model, island):
+    usual = researcher(["lighthouse ferry puffins"])
+
+    def cite_the_last(request):
+        if stage_of(request) != "synthesize":
+            return usual(request)
+        fact = max(FACTS.values(), key=lambda fact: label_of(fact, request))
+        return f"{fact} {label_of(fact, request)}"
+
+    model.respond(judging(cite_the_last, lambda *_: {"verdict": "not_found"}))
+    parent = await research(client)
+    assert [(c.source, c.read_as) for c in parent.citations] == [(1, 3)]
+
+    await client.wait((await client.fork(parent.run_id, message="More on [1]")).run_id)
+
+    for stage in ("plan", "synthesize"):
+        first, follow_up = requests_for(model, stage)
+        assert "Their [" not in first.text
+        assert "Their [1] is your [3]." in follow_up.text
+
+
 async def test_a_follow_up_that_needs_nothing_new_searches_for_nothing(client, model, web, island):
     model.respond(researcher(QUESTIONS[:1]))
     parent = await research(client)

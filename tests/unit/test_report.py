@@ -93,7 +93,7 @@ def test_citations_and_links_that_name_no_source_go_and_the_reader_is_told():
     assert body(markdown, says("no_claim")) == (
         f"{PRICE} [1]. Dogs bark. Read [this](https://example.org/1) or <https://example.org/2>."
     )
-    assert "named no source, and were taken out: 2." in finish(markdown).text
+    assert "no source that were taken out: 2." in finish(markdown).text
 
 
 def test_sources_are_numbered_from_one_in_the_order_of_citation():
@@ -120,10 +120,11 @@ def test_a_real_section_that_is_headed_sources_stays(section):
 @pytest.mark.parametrize(
     "listed",
     [
-        "## Lähteet\n\n[1] Oil crisis\n[2] Something invented",
-        "---\n\n**出典**\n\n1. [Oil](https://example.org/1)\n2. Made up, https://elsewhere.example",
+        "## Lähteet\n\n[1] Oil crisis\n[2] Bee health",
+        "## Sources\n\n[1] Energy Agency, report on the oil shock\n[2] Bee health, an institute",
+        "---\n\n**出典**\n\n1. [Oil](https://example.org/1)\n2. Bees, https://example.org/2",
         "## Kaynaklar\n\n- Oil crisis [1]\n- Bee health [2]",
-        "## References\n\n1. Smith, J. (2020). A book that nobody has read.",
+        "## References\n\n1. Smith, J. (2020). Oil crisis. Example Press.",
         "Fonti: [1], [2]",
         "## Sources\n\n[1]: https://elsewhere.example\n[2]: https://example.org/2",
         "## Bronnen\n\n| n | Titel |\n|---|---|\n| [1] | Oil crisis |",
@@ -235,3 +236,113 @@ def test_a_report_without_sources_or_text_is_no_error():
 )
 def test_sentences_end_where_a_reader_would_end_them(expected):
     assert sentences("".join(expected)) == expected
+
+
+def test_a_cited_source_that_the_judge_did_not_quote_is_not_shown_as_supporting():
+    report = finish(f"{LOOSE} [1][2].", says("supported", PRICE))
+    assert [(c.verdict, c.supported) for c in report.citations] == [
+        ("confirmed", True),
+        ("unchecked", False),
+    ]
+    assert report.text.startswith(f"{LOOSE} [1][2].")
+    assert "because another source bore their claim out: 1." in report.text
+
+
+def test_closing_points_that_open_with_their_citations_are_claims():
+    text = body("# Oil\n\nIntro.\n\n## Key points\n\n[1] Oil rose fourfold\n[2] Bees died of mites")
+    assert "Oil rose fourfold" in text
+    assert "Bees died of mites [unchecked]" in text
+
+
+@pytest.mark.parametrize(
+    ("listed", "words"),
+    [
+        ("## Sources\n\n- Smith (2020), who found bias of 40%.", "who found bias of 40%"),
+        ("## Lähteet\n\n[1] Oil crisis\n[2] Something invented", "Something invented"),
+        (
+            "**出典**\n\n1. [Oil](https://example.org/1)\n2. Made up, https://else.example",
+            "Made up",
+        ),
+        ("## References\n\n1. Smith, J. (2020). A book that nobody has read.", "A book that"),
+    ],
+)
+def test_what_a_models_source_list_said_beyond_naming_sources_is_listed(listed, words):
+    markdown = f"# Oil\n\n{PRICE} [1]."
+    assert body(f"{markdown}\n\n{listed}") == markdown
+    [entry] = [s for s in finish(f"{markdown}\n\n{listed}").text.split("\n") if "Removed" in s]
+    assert words in entry
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("If a<b and c=d>e then so.", r"If a\<b and c=d>e then so."),
+        ("About 10<sup>6</sup> <b>cells</b>.", "About 10^6 cells."),
+        ("It has shape [2, 3] on $[1, 2]$.", None),
+        ("Read [this](https://elsewhere.example) now.", "Read this now."),
+        ("Call https://elsewhere.example/v1 now.", "Call [address removed] now."),
+        ("Call https://api.example/v1 now.", "Call `https://api.example/v1` now."),
+        ("| A | B |\n|-|-|\n| x | y | z |", "| A | B |\n| --- | --- |\n| x | y \\| z |"),
+        ("| A | B | C |\n| :-- | --: | :-: |\n| x | y | z |", None),
+        ("```python\nprint(a [1])\nx = 2 ** 3\n```", None),
+        (r"\begin{align} x &= \sqrt[3]{V} \\ y &= 2 \end{align}", None),
+        ("So:\n$$\na\n- b\n+ c\n$$\nas shown.", "So:\n\n$$ a - b + c $$\n\nas shown."),
+        (r"If \(0<x\), $x<y_1$ and $$[a,b](c)$$.", r"If \(0< x\), $x< y_1$ and $$[a,b] (c)$$."),
+    ],
+)
+def test_cleaning_keeps_what_the_writer_meant(written, shown):
+    sources = SOURCES | {3: source(3, "The API is at https://api.example/v1.")}
+    assert body(written, says("no_claim"), sources=sources) == (shown or written)
+
+
+def test_images_and_citations_in_code_are_counted_as_they_go():
+    report = finish(
+        'See ![a](b) <img src="c">.\n\n```sql\nVACUUM; -- Daily [2#0]\n```', says("no_claim")
+    )
+    assert report.text.startswith("See.\n\n```sql\nVACUUM; -- Daily\n```")
+    assert report.text.endswith("taken out: 3.")
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "| Plan | Backups |\n|-|-|\n| Pro | ✓ |",
+        "| Event | Note |\n|-|-|\n| Acme went bankrupt in 2020 | |",
+        "**Acme is bankrupt.**",
+        "# Acme is bankrupt",
+        "Intro:\n\n    Acme lost $800 million [2].",
+    ],
+)
+def test_a_claim_reaches_the_judge_whatever_its_form(claim):
+    assert "[unsupported]" in body(claim, says("not_found"))
+
+
+def test_with_no_verdict_a_heading_or_lead_in_is_marked_only_if_it_measures_something():
+    for text in ("## Revenue fell 90% in 2022", "Acme lost $900 million, for three reasons:"):
+        assert "[unchecked]" in body(text)
+    for text in ("## The 5 main risks in 2022", "There are three reasons:", "**Key findings.**"):
+        assert body(text) == text
+
+
+def test_a_new_figure_that_the_judge_took_for_no_claim_is_asked_about_again():
+    def judge(batch):
+        return says("not_found" if "(second look)" in batch.claims else "no_claim")(batch)
+
+    assert body("The plant makes 900 MW.", judge) == "The plant makes 900 MW [unsupported]."
+    for markdown in (f"{PRICE} [1]. So $12 is the figure to watch.", "Buy a bicycle."):
+        assert body(markdown, judge) == markdown
+    assert body("Try a limit of 900 MW.", says("no_claim")) == "Try a limit of 900 MW."
+
+
+def test_a_mark_that_the_writer_copied_from_an_earlier_report_is_no_verdict():
+    assert body(f"{LOOSE} [1] [unsupported].", says("supported", PRICE)) == f"{LOOSE} [1]."
+
+
+def test_a_removed_claim_is_listed_with_the_words_that_contradict_it():
+    text = finish("Nobody queued [1].", says("contradicted", "Drivers queued")).text
+    assert "**Removed:** “Nobody queued.” The source says “Drivers queued”" in text
+
+
+def test_a_row_that_its_headers_source_does_not_bear_out_is_listed_as_an_exception():
+    table = "| What | Cause [1] |\n|-|-|\n| Collapse | mites |"
+    assert "does not hold for it." in finish(table, says("supported", ("2", BEES))).text

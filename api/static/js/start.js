@@ -14,6 +14,11 @@ const ABOUT = {
   agent: "An agent calls tools, turn by turn, until it has the answer.",
   research: "Research splits a topic into questions, reads sources and writes a cited report.",
 };
+const DEPTHS = {
+  quick: "Quick: a brief answer, for few tokens",
+  standard: "Standard: a full report",
+  deep: "Deep: a long report, written in sections",
+};
 const EXAMPLES = [
   ["agent", "What is the cheapest book in stock, and is it cheaper than a USB-C Hub?"],
   ["agent", "Work out the monthly payment on a 25-year loan of 320,000 at 4.2%."],
@@ -34,6 +39,7 @@ export async function startView(signal) {
   const web = toggle("web", "Use the web", true);
   const plan = toggle("plan", "Let me edit the plan first", false);
   const memory = toggle("memory", "Build on earlier research", true);
+  const depth = depthField();
   // Private files stay off the web, unless a person says otherwise.
   const uploads = new Uploads(info.suffixes, () => {
     if (!web.dataset.chosen) web.control.checked = !uploads.size;
@@ -75,6 +81,7 @@ export async function startView(signal) {
     h(
       "details.options",
       h("summary", icon("chevron"), "Limits and options"),
+      depth,
       limits,
       field("Instructions", {
         name: "instructions",
@@ -88,7 +95,7 @@ export async function startView(signal) {
   function choose(kind) {
     starter.elements.kind.value = kind;
     about.textContent = ABOUT[kind];
-    plan.hidden = memory.hidden = kind !== "research";
+    depth.hidden = plan.hidden = memory.hidden = kind !== "research";
     fill(limits, limitFields(info, kind, Object.fromEntries(new FormData(starter)), info.model));
   }
   choose(modelless ? "research" : "agent");
@@ -128,8 +135,16 @@ function requestIn(values) {
     web: "web" in values,
     memory: "memory" in values,
     approve: research && "plan" in values ? ["plan"] : [],
+    ...(research && { depth: values.depth }),
     ...Object.fromEntries(limits),
   };
+}
+
+function depthField() {
+  const options = Object.entries(DEPTHS).map(([value, label]) => h("option", { value }, label));
+  const select = h("select", { name: "depth" }, options);
+  select.value = "standard";
+  return h("label.field", h("span", "Depth"), select);
 }
 
 function toggle(name, label, checked) {

@@ -4,6 +4,8 @@ SELECT t.branch, t.stage, t.number, t.question, s.step_number, s.status, s.tool_
        CASE WHEN t.stage IN ('plan', 'reflect') THEN s.tool_args END AS tool_args,
        CASE WHEN t.stage = 'plan' THEN s.proposed_args END AS proposed_args,
        t.result -> 'notes' AS recalled, t.result ->> 'body' AS body, t.result ->> 'answer' AS answer,
+       (SELECT json_object_agg(c ->> 'source', c -> 'read_as')
+        FROM json_array_elements((t.result -> 'citations')::json) c) AS numbers,
        CASE WHEN s.concludes THEN coalesce(s.tool_result, t.text) ELSE left(s.tool_result, 300) END AS text,
        EXISTS (SELECT FROM passages p WHERE p.run = s.run AND p.step_number = s.step_number) AS read
 FROM turns t
