@@ -524,6 +524,21 @@ async def test_with_no_model_dropped_files_are_researched_offline(tab, connect, 
     assert web.searches == []
 
 
+async def test_research_starts_at_the_depth_that_was_chosen(page, model):
+    model.respond(researcher([]))
+    await page.goto("/")
+    await page.get_by_text("Limits and options").click()
+    await expect(page.get_by_label("Depth")).to_be_hidden()
+    await page.get_by_role("radio", name="Research").check()
+    await page.get_by_label("Build on earlier research").uncheck()
+    await page.get_by_label("Depth").select_option("quick")
+    async with page.expect_response("**/api/runs") as started:
+        await send(page.get_by_role("textbox", name="Goal"), "Heat pumps")
+    response = await started.value
+    assert (response.ok, response.request.post_data_json["depth"]) == (True, "quick")
+    await expect(page.locator(".prose")).to_contain_text("No evidence was found")
+
+
 async def test_the_reference_shows_every_route_and_loads_nothing_from_elsewhere(page, port):
     paths = (await (await page.request.get("/openapi.json")).json())["paths"]
     await page.goto("/docs")

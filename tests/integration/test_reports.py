@@ -63,7 +63,7 @@ async def test_what_the_check_corrects_marks_or_removes_is_listed(client, model,
     body, _, changes = run.final_answer.partition("\n\n## Citation check")
     assert body == (
         "The lighthouse was lit in 1871 [1]. It is made of cheese [1] [unsupported]. "
-        "Seals are common [unsupported]. See for more."
+        "Seals are common [unsupported]. See [address removed] for more."
     )
     assert "**Corrected:** “The lighthouse was lit in 1971.”" in changes
     assert "**Removed:** “It is no lighthouse.”" in changes
