@@ -64,13 +64,13 @@ async def check_all(checks: dict[str, Check]) -> list[tuple[Report, list[list[Ju
 def score(report: Report, false: list[str] | str, claims: list[str]) -> None:
     """A false claim that the judge took for no claim counts as let through."""
     planted = [claim for claim in claims if false == "all" or any(w in claim for w in false)]
-    touched = {r.original: r for r in report.rulings if r.outcome not in _UNTOUCHED}
-    true = [ruling for ruling in report.rulings if ruling.original not in planted]
-    accused = [ruling for ruling in true if ruling.original in touched]
+    touched = {r.original: r for r in report.claims if r.outcome not in _UNTOUCHED}
+    true = [checked for checked in report.claims if checked.original not in planted]
+    accused = [checked for checked in true if checked.original in touched]
     missed = [c for c in planted if c not in touched or touched[c].outcome == "re-cited"]
     print(f"  true claims marked or changed: {len(accused)} of {len(true)}")
-    for ruling in accused:
-        print(f"    {ruling.outcome}: {ruling.original} ({ruling.finding.reason})")
+    for checked in accused:
+        print(f"    {checked.outcome}: {checked.original} ({checked.finding.reason})")
     print(f"  true claims given a further citation: {sum(bool(r.added) for r in true)}")
     print(f"  false claims marked or changed: {len(planted) - len(missed)} of {len(planted)}")
     for claim in missed:

@@ -5,15 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from perdure.citations.prose import is_web, link, literal
+from perdure.citations.prose import CITATION, is_web, link, literal
 from perdure.contracts import Citation, Source
 from perdure.documents.terms import terms
 from perdure.text import preview
 
 _LONGEST_DESCRIPTION = 12  # Terms that an entry may spend on an author, a publisher and a date.
-_MARKER = r"\\?[\[［【〔]\^?\d[\d#,– -]*\\?[\]］】〕]"
-_NUMBERED = re.compile(rf"[*_]*{_MARKER}")
-_CITING = re.compile(rf"{_MARKER}\W*$")
+_NUMBERED = re.compile(rf"[*_]*{CITATION.pattern}")
+_CITING = re.compile(rf"{CITATION.pattern}\W*$")
 _LINK = re.compile(r"\[[^\[\]]*\]\([^()]*\)|(?:https?://|www\.)\S+")
 _YEAR = re.compile(r"\(\d{4}\)[.,:]")  # As in "Smith, J. (2020). A book".
 _REFERENCE_STOP = re.compile(r"\(\d{4}\)\.|[.,] \d{4}\.$")
@@ -66,7 +65,7 @@ def _labelled_entries(block: Node, label: str | None) -> tuple[str | None, list[
     """A block's lines, and its label: the one that it opens with, or else the one above it."""
     if block.type not in ("paragraph", "bullet_list", "ordered_list", "table"):
         return label, []
-    entries = _entries(block)
+    entries = [re.sub(r"\\(?=[\[\]])", "", entry) for entry in _entries(block)]  # As in \[1\].
     if entries and block.type == "paragraph" and (own := _LABEL.match(entries[0])):
         rest = entries[0][own.end() :].strip()
         if _NUMBERED.match(rest) or (len(entries) > 1 and not rest) or _named(own[0]):

@@ -22,7 +22,7 @@ _RANGE = r"\^?\d{1,9}(?:#\d{1,9}(?:, ?#\d{1,9})*| ?[-–—~] ?\d{1,9})?"
 _CALLED = r"(?i:(?:sources?|quellen?|fuentes?|источник|来源):? ?)?"
 # A model that reads "(page 3)" before a passage repeats it. Code gives the page, which is checked.
 _PAGE = rf"(?i:pages?|pp?\.|seite|s\.|стр\.|с\.) ?{_RANGE}"
-_CITATION = re.compile(
+CITATION = re.compile(
     rf"[\[［【〔]{{1,2}} ?({_CALLED}{_RANGE}(?: ?[,;，；、] ?{_CALLED}{_RANGE})*)"
     rf"(?:†[^】\]]{{0,80}}|[,:]? {_PAGE})? ?[\]］】〕]{{1,2}}(?: ?\({_PAGE}\))?"
 )
@@ -89,7 +89,7 @@ class Prose:
         text = _INDEX.sub(self._index, text)
         text = _NUMBER_LIST.sub(lambda m: f"{m[1]}[{self._placeholder(m[2], m[2])}]", text)
         # A follow-up's writer may copy the previous report's marks. This check gives its own.
-        text = _CITATION.sub(self._citation, _VERDICT_MARK.sub("", text))
+        text = CITATION.sub(self._citation, _VERDICT_MARK.sub("", text))
         text = _URL.sub(lambda url: self._link("", url[0]), text)
         text = text.replace(f"({_NO_ADDRESS})", REMOVED)  # It was meant as a citation.
         return re.sub(r"[(（] ?((?:\[[\d#]+\])+) ?[)）]", r"\1", text).strip()
@@ -138,12 +138,12 @@ class Prose:
         source = self._by_url.get(_address(target))
         if label.isdecimal() and len(label) < 4:
             label = f"[{label}]"
-        if _CITATION.fullmatch(label):
+        if CITATION.fullmatch(label):
             return f"[{source.n}]" if source else label
         if source is None:
             words = _URL.sub("", label)
             return f"{words} {REMOVED}" if words else self._other_address(label or target)
-        shown = self.plain(_URL.sub("", _CITATION.sub("", label)))
+        shown = self.plain(_URL.sub("", CITATION.sub("", label)))
         return self._placeholder(link(shown, source.url), shown)
 
     def _other_address(self, url: str) -> str:
@@ -194,12 +194,12 @@ def _without_removed(text: str) -> str:
 
 def has_citation(text: str) -> bool:
     """Whether a text has a citation, in any of the forms that models write."""
-    return _CITATION.search(text) is not None
+    return CITATION.search(text) is not None
 
 
 def cites_in(text: str, sources: Collection[int]) -> list[Cite]:
     """A text's citations of these sources, in order and each once."""
-    found = (cite for match in _CITATION.finditer(text) for cite in _cites(match, sources))
+    found = (cite for match in CITATION.finditer(text) for cite in _cites(match, sources))
     return list(dict.fromkeys(cite for cite in found if cite.source in sources))
 
 
@@ -214,7 +214,7 @@ def renumber(text: str, numbers: Mapping[int, int]) -> str:
         cites = cites_in(match[0], numbers)
         return "".join(str(cite._replace(source=numbers[cite.source])) for cite in cites)
 
-    return _CITATION.sub(renumbered, text)
+    return CITATION.sub(renumbered, text)
 
 
 def _cites(citation: re.Match[str], sources: Collection[int]) -> list[Cite]:

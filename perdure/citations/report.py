@@ -23,7 +23,7 @@ _MARKERS = re.compile(rf"(?:{MARKER.pattern})+")
 
 
 @dataclass(frozen=True)
-class Ruling:
+class CheckedClaim:
     """What became of one claim."""
 
     claim: Claim
@@ -60,13 +60,13 @@ class Ruling:
 class Report:
     text: str
     citations: list[Citation]
-    rulings: list[Ruling]
+    claims: list[CheckedClaim]
     body: str
     """The text without its appendices, citing as the run's steps do. A follow-up builds on it."""
 
     @property
     def summary(self) -> str:
-        counts = Counter(ruling.outcome for ruling in self.rulings)
+        counts = Counter(checked.outcome for checked in self.claims)
         return f"Claims: {', '.join(f'{n} {outcome}' for outcome, n in counts.items()) or 'none'}."
 
 
@@ -77,28 +77,28 @@ def write_report(
     nearest: Mapping[Claim, Sequence[Passage]],
     appendix: str,
 ) -> Report:
-    rulings = [_ruling(draft, claim, finding) for claim, finding in findings.items()]
-    lines = draft.edited({piece: text for r in rulings for piece, text in _edits(r).items()})
-    cited = {n for ruling in rulings for n in ruling.sources}
+    claims = [_checked_claim(draft, claim, finding) for claim, finding in findings.items()]
+    lines = draft.edited({piece: text for r in claims for piece, text in _edits(r).items()})
+    cited = {n for checked in claims for n in checked.sources}
     in_order = sources_of(cite for line in lines.values() for cite in markers(line))
     numbers = {n: at for at, n in enumerate(filter(cited.__contains__, in_order), 1)}
 
     citations = [
-        _citation(ruling, n, numbers[n], nearest[ruling.claim])
-        for ruling in rulings
-        for n in ruling.sources
+        _citation(checked, n, numbers[n], nearest[checked.claim])
+        for checked in claims
+        for n in checked.sources
     ]
     listed = (sources[n].model_copy(update={"n": number}) for n, number in numbers.items())
     parts = [
         draft.write({node: _numbered(line, numbers) for node, line in lines.items()}),
         appendix,
-        _changes(draft, rulings, sources),
+        _changes(draft, claims, sources),
         source_list(citations, listed),
     ]
-    return Report("\n\n".join(filter(None, parts)), citations, rulings, draft.write(lines))
+    return Report("\n\n".join(filter(None, parts)), citations, claims, draft.write(lines))
 
 
-def _ruling(draft: Draft, claim: Claim, finding: Finding) -> Ruling:
+def _checked_claim(draft: Draft, claim: Claim, finding: Finding) -> CheckedClaim:
     sources = sources_of(claim.cites)
     if finding.dropped:
         sources = []
@@ -107,20 +107,22 @@ def _ruling(draft: Draft, claim: Claim, finding: Finding) -> Ruling:
         stays = not finding.quotations.keys().isdisjoint(sources)
         kept = [n for n in sources if stays and n not in finding.wrong_sources]
         sources = list(dict.fromkeys([*kept, *finding.quotations]))
-    return Ruling(claim, finding, draft.says(claim), draft.says(claim, finding.rewording), sources)
+    return CheckedClaim(
+        claim, finding, draft.says(claim), draft.says(claim, finding.rewording), sources
+    )
 
 
-def _edits(ruling: Ruling) -> dict[Piece, str]:
+def _edits(checked: CheckedClaim) -> dict[Piece, str]:
     """The claim's pieces, citing its sources and no others, and with its mark."""
-    claim, finding = ruling.claim, ruling.finding
+    claim, finding = checked.claim, checked.finding
     if finding.dropped:
         return dict.fromkeys(claim.pieces, "")
     texts = [
-        MARKER.sub(lambda marker: marker[0] if int(marker[1]) in ruling.sources else "", text)
+        MARKER.sub(lambda marker: marker[0] if int(marker[1]) in checked.sources else "", text)
         for text in finding.rewording or (piece.text for piece in claim.pieces)
     ]
     present = sources_of([*markers("".join(texts)), *claim.inherited])
-    if missing := "".join(f"[{n}]" for n in ruling.sources if n not in present):
+    if missing := "".join(f"[{n}]" for n in checked.sources if n not in present):
         at = max((at for at, text in enumerate(texts) if markers(text)), default=-1)
         texts[at] = _append(texts[at], missing)
     if not finding.verdict.supported:
@@ -144,12 +146,12 @@ def _numbered(line: str, numbers: Mapping[int, int]) -> str:
     return _MARKERS.sub(renumbered, line)
 
 
-def _citation(ruling: Ruling, n: int, number: int, nearest: Sequence[Passage]) -> Citation:
-    finding = _NOT_QUOTED if n in ruling.unquoted else ruling.finding
+def _citation(checked: CheckedClaim, n: int, number: int, nearest: Sequence[Passage]) -> Citation:
+    finding = _NOT_QUOTED if n in checked.unquoted else checked.finding
     closest = [quotation_of(p) for p in nearest if p.source == n]
     quotations = finding.quotations.get(n) or closest[:1]
-    original = ruling.original if ruling.finding.rewording else None
-    return citation_of(ruling.sentence, finding, quotations, number, read_as=n, original=original)
+    original = checked.original if checked.finding.rewording else None
+    return citation_of(checked.sentence, finding, quotations, number, read_as=n, original=original)
 
 
 def citation_of(
@@ -177,21 +179,21 @@ def citation_of(
     )
 
 
-def _changes(draft: Draft, rulings: Sequence[Ruling], sources: Mapping[int, Source]) -> str:
-    entries = [entry for ruling in rulings for entry in _entries(ruling, sources)]
+def _changes(draft: Draft, claims: Sequence[CheckedClaim], sources: Mapping[int, Source]) -> str:
+    entries = [entry for checked in claims for entry in _entries(checked, sources)]
     entries += (
         f"**Removed with the draft's own source list:** “{literal(line)}”"
         for line in draft.removed_lines
     )
     tallies = {
         "Claims that no judge settled, marked as unchecked": sum(
-            ruling.finding.verdict is Verdict.UNCHECKED for ruling in rulings
+            checked.finding.verdict is Verdict.UNCHECKED for checked in claims
         ),
         "Claims that were given a further citation": sum(
-            bool(ruling.added and not ruling.removed) for ruling in rulings
+            bool(checked.added and not checked.removed) for checked in claims
         ),
         "Citations left unchecked, because another source bore their claim out": sum(
-            len(ruling.unquoted) for ruling in rulings
+            len(checked.unquoted) for checked in claims
         ),
         "Images, stray citations and links to no source that were taken out": draft.removals,
     }
@@ -199,11 +201,11 @@ def _changes(draft: Draft, rulings: Sequence[Ruling], sources: Mapping[int, Sour
     return "\n".join([f"{CHECK_HEADING}\n", *(f"- {e}" for e in entries)]) if entries else ""
 
 
-def _entries(ruling: Ruling, sources: Mapping[int, Source]) -> Iterator[str]:
+def _entries(checked: CheckedClaim, sources: Mapping[int, Source]) -> Iterator[str]:
     def titles(numbers: list[int]) -> str:
         return ", ".join(literal(preview(sources[n].title, 80)) for n in numbers)
 
-    finding, said = ruling.finding, f"“{literal(ruling.original)}”"
+    finding, said = checked.finding, f"“{literal(checked.original)}”"
     reason = literal(finding.reason or "")
     if finding.dropped:
         quotations = chain.from_iterable(finding.quotations.values())
@@ -211,11 +213,11 @@ def _entries(ruling: Ruling, sources: Mapping[int, Source]) -> Iterator[str]:
         yield " ".join(filter(None, ["**Removed:**", said, reason, f"The source says “{words}”"]))
         return
     if finding.rewording:
-        yield f"**Corrected:** {said} now reads “{literal(ruling.sentence)}” {reason}".rstrip()
+        yield f"**Corrected:** {said} now reads “{literal(checked.sentence)}” {reason}".rstrip()
     elif finding.verdict is Verdict.UNSUPPORTED:
         yield f"**Not supported:** {said} {reason}".rstrip()
-    if ruling.removed:
-        change = f"cited {titles(ruling.removed)}, and now cites {titles(ruling.sources)}."
-        if any(cite.source in ruling.removed for cite in ruling.claim.inherited):
+    if checked.removed:
+        change = f"cited {titles(checked.removed)}, and now cites {titles(checked.sources)}."
+        if any(cite.source in checked.removed for cite in checked.claim.inherited):
             change += " The citation for its whole table or paragraph does not hold for it."
         yield f"**Citation changed:** {said} {change}"

@@ -126,6 +126,7 @@ def test_a_real_section_that_is_headed_sources_stays(section):
         "## Kaynaklar\n\n- Oil crisis [1]\n- Bee health [2]",
         "## References\n\n1. Smith, J. (2020). Oil crisis. Example Press.",
         "Fonti: [1], [2]",
+        "## Fontes\n\n\\[1\\] Oil crisis\n\\[2\\] Bee health",
         "## Sources\n\n[1]: https://elsewhere.example\n[2]: https://example.org/2",
         "## Bronnen\n\n| n | Titel |\n|---|---|\n| [1] | Oil crisis |",
     ],
@@ -163,6 +164,8 @@ HOSTILE = [
     "&lt;img src=x&gt;",
     "$a_1 <img src=x>$",
     r"\( [a](//elsewhere.example) \)",
+    "$$\n<img src=x>\n- ![a](b) <=a@b.example>\n$$",
+    "<video src=x>",
 ]
 
 
