@@ -1,22 +1,21 @@
 """What code makes of a verdict: it stands only if its quotations and its figures do."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
 from perdure.citations.draft import Claim, Draft
 from perdure.citations.evidence import COMPUTATION, offset_of
-from perdure.citations.figures import Declared, Figure, agrees, claimed, stated
-from perdure.citations.formulas import BadFormula, Result, evaluate
+from perdure.citations.figure_check import FigureCheck, UnsupportedFigures
 from perdure.citations.judge import Judgement, Quote
 from perdure.citations.prose import Cite, cites_in
-from perdure.citations.quotations import Quotable, Span, quoted
+from perdure.citations.quotations import SearchableText, Span, quoted_words
+from perdure.citations.statements import find_statement, names_in
 from perdure.contracts import Quotation, SourceText, Verdict
 from perdure.documents.terms import terms
 from perdure.text import clean, preview
 
-_BEFORE, _AFTER = 4_000, 600  # Characters around a quotation that may give its scale and year.
 _LEAST_STATEMENT = 4  # Terms.
 # Copied under another heading, a sentence that opens so would speak of something else.
 _REFERS_BACK = re.compile(
@@ -51,7 +50,8 @@ class _Objection(Exception):
 class Verifier:
     def __init__(self, draft: Draft, sources: Mapping[int, SourceText], goal: str) -> None:
         self._draft, self._sources, self._goal = draft, sources, goal
-        self._quotable = cache(lambda n: Quotable(sources[n].text))
+        self._searchable = cache(lambda n: SearchableText(sources[n].text))
+        self._unsupported: dict[Claim, Finding] = {}
 
     def own_statement(self, claim: Claim) -> Finding | None:
         """The finding, if the claim is word for word a whole sentence of each source it cites."""
@@ -60,15 +60,35 @@ class Verifier:
             return None
         if any(self._is_computation(cite.source) for cite in claim.cites):
             return None  # Code prints whatever the model told it to.
+        block = claim.block
+        earlier = block.pieces[: block.pieces.index(claim.pieces[0])]
+        names = names_in(
+            block.headings, [block.lead, *(self._draft.plain(p.text) for p in earlier)]
+        )
         spans = {
-            cite.source: self._quotable(cite.source).find_statement(said, offset_of(cite))
+            n: find_statement(
+                self._searchable(n), self._sources[n].title, said, names, offset_of(cite)
+            )
             for cite in claim.cites
+            for n in [cite.source]
         }
         found = {n: [self._quotation(n, span)] for n, span in spans.items() if span}
         return Finding(Verdict.QUOTED, found) if spans and len(found) == len(spans) else None
 
     def finding(self, claim: Claim, judgement: Judgement) -> Finding | None:
-        """None if the judge says that an uncited sentence asserts no fact."""
+        """None if an uncited sentence asserts no fact, or gives the writer's own figures."""
+        earlier = self._unsupported.get(claim)
+        if earlier and judgement.verdict == "no_claim":
+            # A second look may find support, but it may not wave away what the first one found.
+            figures = FigureCheck(self._draft, claim, [p.text for p in claim.pieces], judgement)
+            if not figures.named_as_own:
+                return earlier
+        finding = self._judge(claim, judgement)
+        if finding and finding.verdict is Verdict.UNSUPPORTED:
+            self._unsupported[claim] = finding
+        return finding
+
+    def _judge(self, claim: Claim, judgement: Judgement) -> Finding | None:
         reason = preview(clean(judgement.reason), 400) or None
         if judgement.verdict == "no_claim" and not claim.cites:
             return None
@@ -80,7 +100,7 @@ class Verifier:
                 search=preview(judgement.search, 500),
             )
         try:
-            return replace(self._verify(claim, judgement), reason=reason or _own(judgement))
+            return self._verify(claim, judgement, reason)
         except _Objection as objection:
             if judgement.verdict == "supported" or judgement.verdict == "no_claim":
                 return objection.finding
@@ -88,12 +108,12 @@ class Verifier:
             because = reason or objection.finding.reason
             return replace(objection.finding, verdict=Verdict.UNSUPPORTED, reason=because)
 
-    def _verify(self, claim: Claim, judgement: Judgement) -> Finding:
+    def _verify(self, claim: Claim, judgement: Judgement, reason: str | None) -> Finding | None:
         quotations = self._locate(
             claim, judgement.quotes if judgement.verdict != "no_claim" else []
         )
         if judgement.verdict == "contradicted":
-            return Finding(Verdict.UNSUPPORTED, quotations, dropped=True)
+            return Finding(Verdict.UNSUPPORTED, quotations, reason=reason, dropped=True)
         texts, rewording = [piece.text for piece in claim.pieces], None
         if judgement.verdict == "corrected":
             rewording = self._draft.reword(claim, clean(judgement.correction))
@@ -102,12 +122,26 @@ class Verifier:
                 raise _Objection(Verdict.UNSUPPORTED, "The correction did not fit.", remedy)
             texts = rewording
         self._check_quoted_words(self._draft.says(claim, texts), [*quotations])
-        results = self._check_figures(claim, texts, quotations, judgement)
+        figures = FigureCheck(self._draft, claim, texts, judgement)
+        for n, found in quotations.items():
+            figures.add_evidence(self._sources[n], found, is_printed=self._is_computation(n))
+        try:
+            results, own = figures.settle(self._goal)
+        except UnsupportedFigures as error:
+            raise _Objection(Verdict.UNSUPPORTED, error.reason, error.remedy) from None
         ran_code = any(map(self._is_computation, quotations))
+        verdict = Verdict.COMPUTED if results or ran_code else Verdict.CONFIRMED
+        if own:  # No source could support a suggestion, and none refutes it.
+            if not claim.cites and not rewording:
+                return None
+            verdict = Verdict.UNCHECKED
+            listed = preview(", ".join(figure.text for figure in own), 200)
+            reason = f"{reason or ''} The writer's own, and not the source's: {listed}.".lstrip()
         return Finding(
-            Verdict.COMPUTED if results or ran_code else Verdict.CONFIRMED,
+            verdict,
             quotations,
             [f"{result.formula} = {float(result.value):,.6g}" for result in results],
+            reason,
             rewording=rewording,
             wrong_sources=[n for n in judgement.wrong_sources if n not in quotations],
         )
@@ -130,74 +164,17 @@ class Verifier:
 
     def _find(self, text: str, cites: Sequence[Cite]) -> tuple[int, list[Span]]:
         for cite in cites:
-            if spans := self._quotable(cite.source).find_pieces(text, offset_of(cite)):
+            if spans := self._searchable(cite.source).find_pieces(text, offset_of(cite)):
                 return cite.source, spans
         reason = f"The judge's quotation “{preview(clean(text), 80)}” is not in the source."
         raise _Objection(Verdict.UNCHECKED, reason, "Copy it exactly, with its passage's label.")
 
     def _check_quoted_words(self, said: str, sources: Sequence[int]) -> None:
-        texts = [*map(self._quotable, sources), Quotable(self._goal)]
-        for words in quoted(said):
-            if not any(text.find(words) for text in texts):
+        texts = [*map(self._searchable, sources), SearchableText(self._goal)]
+        for words in quoted_words(said):
+            if not any(text.has_fairly(words) for text in texts):
                 reason = f"The source does not have the words “{preview(words, 80)}”."
                 raise _Objection(Verdict.UNSUPPORTED, reason, "Correct them, or remove the marks.")
-
-    def _check_figures(
-        self,
-        claim: Claim,
-        texts: Sequence[str],
-        quotations: Mapping[int, list[Quotation]],
-        judgement: Judgement,
-    ) -> list[Result]:
-        """The formulas that the claim's figures rest on. It objects to any figure left over."""
-        # A suggested threshold or an example is the writer's, and no source could give it.
-        own = [figure for text in judgement.own_figures for figure in claimed(str(text))]
-        asked = [*stated(self._goal), *own]
-        inside: list[tuple[Figure, Declared]] = []
-        nearby = [*asked]
-        for n, found in quotations.items():
-            nearby += stated(f"{self._sources[n].title}\n{self._sources[n].text[:_AFTER]}")
-            for quotation in found:
-                figures, around, declared = _figures_of(self._sources[n].text, quotation, found)
-                inside += ((figure, declared) for figure in figures)
-                nearby += around
-
-        def is_stated(figure: Figure) -> bool:
-            if any(figure.numbers == other.numbers for other in own):
-                return True
-            if figure.identifier or (figure.spelled and not (figure.units or figure.powers)):
-                return any(agrees(figure, other, Declared()) for other in nearby)
-            return any(agrees(figure, other, declared) for other, declared in inside)
-
-        unstated = [figure for figure in self._claimed(claim, texts) if not is_stated(figure)]
-        operands = [*(figure.under(declared) for figure, declared in inside), *asked]
-        results, problems = [], []
-        for formula in judgement.formulas if unstated else ():
-            try:
-                results.append(evaluate(formula, operands))
-            except BadFormula as problem:
-                problems.append(f"But {problem}.")
-        if missing := [f.text for f in unstated if not any(r.gives(f) for r in results)]:
-            problems += (f"{r.formula} is {float(r.value):,.6g}." for r in results)
-            raise _Objection(
-                Verdict.UNSUPPORTED,
-                f"The evidence does not give {', '.join(dict.fromkeys(missing))}.",
-                " ".join([*problems, _FIGURE_REMEDY]),
-            )
-        return [result for result in results if any(map(result.gives, unstated))]
-
-    def _claimed(self, claim: Claim, texts: Sequence[str]) -> Iterator[Figure]:
-        cells = [self._draft.plain(text) for text in texts]
-        if not claim.is_row:
-            yield from claimed(cells[0])
-            return
-        table = Declared.of(f"{claim.block.lead} {' '.join(claim.block.columns)}")
-        for column, cell in zip(claim.block.columns, cells, strict=True):
-            own = Declared.of(f"{column} {cells[0] if cell is not cells[0] else ''}")
-            # A scale that is given for the table as a whole may not be meant for this column.
-            powers = own.powers or (table.powers and table.powers | {0})
-            for figure in claimed(cell):
-                yield figure.under(replace(own, powers=powers))
 
     def _quotation(self, n: int, span: Span) -> Quotation:
         text, (start, end) = self._sources[n].text, span
@@ -210,25 +187,3 @@ class Verifier:
 
 _WORD_END = re.compile(r"[!-{€£−]*\Z")
 _WORD_START = re.compile(r"[!-{]*")
-_FIGURE_REMEDY = (
-    "Code compares value, sign, scale, currency and unit. Quote the words that hold each figure "
-    "and the line that gives its scale, or give a formula, or correct the claim. Where the claim "
-    "rightly puts a minus sign into words, give a formula such as abs(-120)."
-)
-
-
-def _own(judgement: Judgement) -> str | None:
-    listed = preview(", ".join(map(str, judgement.own_figures)), 200)
-    return f"The writer's own, and not the source's: {listed}." if listed else None
-
-
-def _figures_of(
-    text: str, quotation: Quotation, others: Sequence[Quotation]
-) -> tuple[list[Figure], list[Figure], Declared]:
-    """The figures in a quotation, those around it, and what its surroundings declare of them."""
-    first = max(0, quotation.start - _BEFORE)
-    start, end = quotation.start - first, quotation.start - first + len(quotation.text)
-    window = text[first : first + end + _AFTER]
-    around = stated(window)
-    declared = Declared.of(" ".join([window[:end], *(other.text for other in others)]))
-    return [f for f in around if f.start < end and f.end > start], around, declared

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from perdure.citations.sentences import sentences
-
 _IGNORED = np.array(
     [ord(c) for c in "\"'`´“”„‟‘’‚«»‹›「」『』*_\\|#-‐‑‒–—−\u00ad\u200b"]
     + [code for code in range(0x3001) if chr(code).isspace()],
@@ -16,14 +14,14 @@ _QUOTED = re.compile(r"""["“„«「『]([^"“”„«»「」『』]{1,1000}
 _ELISION = re.compile(r"\[?(?:\.{3,}|…)\]?")
 _INSERTION = re.compile(r"\[[^\]\[]*\]")
 _EDGES = ".,;:!?…。，；：！？、"
-_BLOCK_START = re.compile(r"\n\s*\n|\f|^(?:#+ .*$|[ >]*(?:[-*+•]|\d+[.)]) )", re.MULTILINE)
-_STYLE = str.maketrans("“”„‘’", '"""\'\'', "*`")
-_AROUND = 2_000  # Characters within which a quotation's sentence begins and ends.
+_SO_CALLED = re.compile(r"(?i)\b(?:so-called|sogenannte\w*) \Z")
+_NEGATION = re.compile(r"(?i)\b(?:not?|never|cannot|nicht|kein\w*|pas|не)\b|n['’]t\b|[不没未]")
+_SHORT_GAP = 40  # Characters.
 
 Span = tuple[int, int]
 
 
-class Quotable:
+class SearchableText:
     """A text, ready to be searched."""
 
     def __init__(self, text: str) -> None:
@@ -32,30 +30,32 @@ class Quotable:
 
     def find(self, quotation: str, near: int = 0) -> Span | None:
         """Where the quotation stands: of several places, the one nearest to the offset `near`."""
-        return min(self._places(quotation), key=lambda span: abs(span[0] - near), default=None)
+        return min(self.places(quotation), key=lambda span: abs(span[0] - near), default=None)
 
     def find_pieces(self, quotation: str, near: int = 0) -> list[Span] | None:
         """As `find`, for a quotation that may leave out words, or the rows under a header."""
         if whole := self.find(quotation, near):
             return [whole]
-        pieces = [p for line in quotation.split("\n") for p in _ELISION.split(line) if _says(p)]
-        spans = [span for piece in pieces if (span := self.find(piece, near))]
-        return spans if pieces and len(spans) == len(pieces) else None
+        spans: list[Span] = []
+        for line in quotation.split("\n"):
+            for at, piece in enumerate(filter(_has_words, _ELISION.split(line))):
+                span = self.find(piece, spans[-1][1] if at else near)
+                if span is None:
+                    return None
+                # The reader must see a short gap, which may hold a "not".
+                if at and 0 <= span[0] - spans[-1][1] < _SHORT_GAP:
+                    span = spans.pop()[0], span[1]
+                spans.append(span)
+        return spans or None
 
-    def find_statement(self, sentence: str, near: int = 0) -> Span | None:
-        """Where the text has just this as a whole sentence, with nothing before or after it."""
-        wanted = _statement(sentence)
-        for start, end in sorted(self._places(sentence), key=lambda span: abs(span[0] - near))[:9]:
-            opening = _BLOCK_START.split(self.text[max(0, start - _AROUND) : start])[-1]
-            rest = _BLOCK_START.split(self.text[end : end + _AROUND])[0]
-            block, at = (opening + self.text[start:end] + rest).replace("\n", " "), 0
-            for found in sentences(block):
-                if at <= len(opening) < (at := at + len(found)) and _statement(found) == wanted:
-                    first = start - len(opening) + at - len(found.lstrip())
-                    return first, first + len(found.strip())
-        return None
+    def has_fairly(self, quotation: str) -> bool:
+        """Whether the text has these words, and no short gap in them leaves out a negation."""
+        spans = self.find_pieces(quotation) or []
+        negations = sum(len(_NEGATION.findall(self.text[start:end])) for start, end in spans)
+        is_whole = not _ELISION.search(quotation)
+        return bool(spans) and (is_whole or negations <= len(_NEGATION.findall(quotation)))
 
-    def _places(self, quotation: str) -> Iterator[Span]:
+    def places(self, quotation: str) -> Iterator[Span]:
         wanted = _squeeze(quotation)[0].strip(_EDGES)
         at = self._squeezed.find(wanted) if wanted else -1
         while at >= 0:
@@ -63,19 +63,18 @@ class Quotable:
             at = self._squeezed.find(wanted, at + len(wanted))
 
 
-def quoted(sentence: str) -> list[str]:
-    """What a sentence puts in quotation marks, in pieces where it leaves words out or adds some."""
-    quotations = (_INSERTION.sub("…", match) for match in _QUOTED.findall(sentence))
-    return [piece for text in quotations for piece in _ELISION.split(text) if _says(piece)]
+def quoted_words(sentence: str) -> list[str]:
+    """What a sentence puts in quotation marks, with an ellipsis for words that it adds."""
+    return [
+        words
+        for match in _QUOTED.finditer(sentence)
+        if _has_words(words := _INSERTION.sub("…", match[1]))
+        and not _SO_CALLED.search(sentence, 0, match.start())
+    ]
 
 
-def _says(piece: str) -> bool:
+def _has_words(piece: str) -> bool:
     return any(map(str.isalnum, piece))
-
-
-def _statement(sentence: str) -> str:
-    words = " ".join(sentence.translate(_STYLE).split()).rstrip(".。")
-    return words[:1].lower() + words[1:]  # Elsewhere case can matter: mW is not MW.
 
 
 def _squeeze(text: str) -> tuple[str, "np.ndarray[tuple[int], np.dtype[np.intp]]"]:

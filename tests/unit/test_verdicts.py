@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from perdure.citations.check import Check
 from perdure.citations.evidence import cite_of
-from perdure.citations.quotations import Quotable
+from perdure.citations.quotations import SearchableText
 from perdure.documents.passages import split
 from perdure.messages.conversation import Message, ToolCall
 from tests.checking import BEES, LOOSE, PRICE, SOURCES, body, finish, says, source
@@ -160,7 +160,7 @@ def test_every_cell_of_a_row_is_read_under_its_column(column, cell, expected):
         ("Sales grew by $28.5 billion", "394328-365817", "computed"),
         ("The margin gained 1.5 points", "43.3-41.8", "computed"),
         ("Retail fell by $10.1 billion", "-2847-7271", "computed"),
-        ("Retail absorbed $2.8 billion", "abs(-2847)", "computed"),
+        ("Retail earned $2.8 billion", "abs(-2847)", "unsupported"),
         ("The table has five rows", "1+1+1+1+1", "computed"),
         ("Sales grew 8.7%", "(394328-365817)/365817*100", "unsupported"),
         ("Sales grew 7.8%", "(365817-394328)/365817*100", "unsupported"),
@@ -177,10 +177,13 @@ def test_a_computed_figure_needs_a_formula_on_quoted_numbers(claim, formula, exp
     assert verdict(f"{claim} [1].", ACCOUNTS, formulas=[formula]) == expected
 
 
-def test_only_the_figures_that_the_judge_calls_advice_need_no_source():
+def test_a_figure_that_is_the_writers_advice_is_neither_supported_nor_accused():
     claim = "It makes 5 MW, so plan for 7 MW [1]."
     assert verdict(claim, PLANT) == "unsupported"
-    assert verdict(claim, PLANT, own_figures=["7 MW"]) == "confirmed"
+    assert verdict(claim, PLANT, own_figures=["7 MW"]) == "unchecked"
+    assert verdict("It makes 5 MW [1].", PLANT, own_figures=["5 MW"]) == "confirmed"
+    uncited, judge = claim.replace(" [1]", ""), says("supported", PLANT, own_figures=["7 MW"])
+    assert finish(uncited, judge, sources={1: source(1, PLANT)}).text == uncited
     assert verdict(claim.replace("5", "6"), PLANT, own_figures=["7 MW"]) == "unsupported"
 
 
@@ -336,7 +339,7 @@ def test_verdicts_are_read_however_they_are_wrapped(arguments):
 
 def test_a_quotation_is_found_whatever_its_spacing_and_quote_marks():
     text = "İn short: he said “it’s\n   over” – twice."
-    start, end = Quotable(text).find('He said "it\'s over" - twice.')
+    start, end = SearchableText(text).find('He said "it\'s over" - twice.')
     assert text[start:end] == "he said “it’s\n   over” – twice"
-    assert Quotable(text).find("he said it is over") is None
-    assert Quotable(text).find(' "" ') is None
+    assert SearchableText(text).find("he said it is over") is None
+    assert SearchableText(text).find(' "" ') is None
