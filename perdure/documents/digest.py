@@ -81,7 +81,7 @@ def _relevant(
         return max(closeness) >= _CLOSE
     subject = Profile.of(goal).topic.keys()
     needed = min(_ENOUGH_TERMS, max(1, 0.4 * len(subject)))
-    texts = (f"{sources[p.source].title} {p.in_context}" for p in leaders)
+    texts = (f"{sources[p.source].title} {sources[p.source].url} {p.in_context}" for p in leaders)
     return any(len(subject & terms(text)) >= needed for text in texts)
 
 

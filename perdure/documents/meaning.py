@@ -19,10 +19,10 @@ Read = Callable[[Sequence[Unit]], Awaitable[list[list[Passage]]]]
 # Embedding takes about 5 ms for a unit and 2 ms for a heading, which bounds these.
 _COMPARED = 40
 _SKIMMED, _HEADINGS = 400, 300
-_SCRAP = 30  # Characters. A page number or the like is a little close to everything.
+_SHORTEST_COMPARED = 30  # Characters. A page number or the like is a little close to everything.
 _REREAD = 3  # Pages whose passages are each compared.
 # What closeness counts for, beside spelling, whose best score is 1.
-_WEIGHT, _WEIGHT_IN_OTHER_WORDS = 2.5, 6.0
+_WEIGHT, _WEIGHT_WHEN_SKIMMING = 2.5, 6.0
 
 
 async def rank(
@@ -32,18 +32,18 @@ async def rank(
     words = search.without_figures(corpus.subject)
     if not embeddings or not await embeddings.understands(words):
         return await asyncio.to_thread(corpus.shortlist, weights, 0)
-    if lacking := " ".join(await asyncio.to_thread(corpus.lacks)):
+    if lacking := " ".join(await asyncio.to_thread(corpus.missing_words)):
         # Parts of such a word would match by chance, as "headcount" does "account".
         parts = weigh(lacking).keys() - map(key_of, terms(lacking))
         weights = {key: weight for key, weight in weights.items() if key not in parts}
         units = await asyncio.to_thread(corpus.shortlist, weights, _SKIMMED)
-        return await _in_other_words(units, words, lacking, embeddings, read)
+        return await _skim_headings(units, words, lacking, embeddings, read)
     units = await asyncio.to_thread(corpus.shortlist, weights, _COMPARED)
     gists = list(map(search.gist, await read(units[:_COMPARED])))
     return search.rerank(units, await embeddings.closeness(words, gists) or [0], _WEIGHT)
 
 
-async def _in_other_words(
+async def _skim_headings(
     units: list[Unit], subject: str, lacking: str, embeddings: "Embeddings", read: Read
 ) -> list[Unit]:
     """Skim many more units by their headings, as a person would, and then read the likeliest."""
@@ -61,11 +61,14 @@ async def _in_other_words(
     gists = list(map(search.gist, passages[: _COMPARED // 2 if distinct else 3 * _COMPARED]))
     for at, each in enumerate(await near(lacking if distinct else subject, gists)):
         closeness[at] = max(closeness[at], each)
-    units = search.rerank(units, closeness, _WEIGHT_IN_OTHER_WORDS)
+    units = search.rerank(units, closeness, _WEIGHT_WHEN_SKIMMING)
     for at, own in enumerate(await read(units[:_REREAD])):
         if len(own) == len(units[at].positions) > 1:
             # A heading that opens a long passage says more alone than with it.
-            texts = [[p.text, *search.headings([p])] if len(p.text) > _SCRAP else [] for p in own]
+            texts = [
+                [p.text, *search.headings([p])] if len(p.text) > _SHORTEST_COMPARED else []
+                for p in own
+            ]
             scores = [max([0.01, *await near(lacking, each)]) for each in texts]
             units[at] = units[at]._replace(passage_scores=scores)
     return units

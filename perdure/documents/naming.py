@@ -70,7 +70,16 @@ def named(
     if not _sure(found):
         found |= _short_forms(text, labels, users)
 
+    written = {word.strip("?!.,;:()\"'“”`") for word in text.lower().split()}
     by_name = [_fit(label, found, holders, len(labels)) for label in labels]
+    # A file's whole name, such as "invoice-1042.pdf", leaves no doubt.
+    if any(
+        exact := [
+            float("." in name and name.rsplit("/", 1)[-1].lower() in written)
+            for name, _ in documents
+        ]
+    ):
+        return Named(exact, _without(query, _sure(found)), "")
     best = max(by_name)
     leaders = [label for label, fit in zip(labels, by_name, strict=True) if fit == best > 0]
     newest = max((year for label in leaders for year in label.years), default="")
@@ -95,7 +104,7 @@ def _label(name: str, title: str) -> _Label:
     stem = _CAMEL.sub(" ", _EXTENSION.sub("", name))
     text = stem if title == name else f"{stem} {title}"
     opening = re.split(r"\d{2}", stem.rsplit("/", 1)[-1])[0]
-    years = frozenset(_YEAR.findall(text))
+    years = frozenset(_YEAR.findall(with_full_years(text.replace("_", " "))))
     joined = "".join(words(opening))
     known = frozenset(filter(None, [*_names(text), joined]))
     return _Label(known, tuple(_names(opening)), joined, years, _codes(text))
@@ -145,7 +154,12 @@ def _short_forms(question: str, labels: Sequence[_Label], users: Users) -> dict[
             # If only other documents use the word, it means something else.
             places = users("".join(words(spelt))) or range(len(labels))
             for own in (labels[place].own for place in places):
-                rest = iter("".join(own))
+                # Two letters are in too many words, unless they are initials.
+                rest = iter(
+                    "".join(
+                        word[0] if len(letters) == 2 and len(spelt) == 2 else word for word in own
+                    )
+                )
                 if own and own[0][0] == letters[0] and all(letter in rest for letter in letters):
                     found |= dict.fromkeys(own, _Mention(_SHORT_FORM, spelt))
     return found

@@ -15,7 +15,7 @@ _RETRY_AFTER = 600  # Seconds until a download that failed is worth another wait
 
 class Reading(NamedTuple):
     found: Extracted
-    its_index: Index
+    built: Index
     awaits_ocr: bool
     """It has scans, and OCR was off or could not be had."""
 
@@ -35,14 +35,14 @@ class Reader:
         """Raises `Invalid` with the cause, if nothing in the file can be read."""
         # OCR is fetched only when a file first needs it. From then on, one pass does it all.
         ocr = await self._ocr(download=False)
-        found, its_index = await _read(name, data, ocr)
+        found, built = await _read(name, data, ocr)
         if found.scans and not ocr and (ocr := await self._ocr(download=True)):
-            found, its_index = await _read(name, data, ocr)
+            found, built = await _read(name, data, ocr)
         if found.scans and not ocr and self._failure:
             found = found._replace(warnings=(*found.warnings, self._failure[1]))
-        if not its_index.texts:
+        if not built.texts:
             raise Invalid(" ".join([f"Cannot read {name}: it holds no text.", *found.warnings]))
-        return Reading(found, its_index, awaits_ocr=bool(found.scans and not ocr))
+        return Reading(found, built, awaits_ocr=bool(found.scans and not ocr))
 
     async def _ocr(self, *, download: bool) -> Ocr | None:
         from perdure.local.programs import installed, programs

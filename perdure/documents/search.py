@@ -122,7 +122,7 @@ class Corpus:
         """The units that have one of the query's terms."""
         return np.unique(self._unit[self._match({key_of(term): 1}).passage])
 
-    def lacks(self) -> list[str]:
+    def missing_words(self) -> list[str]:
         """The words that the documents asked about never use, if all the others are common."""
         asked = (self._favour >= self._favour.max() / 2) | (self._favour.max() < 0.5)
         lacking = []

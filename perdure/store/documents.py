@@ -56,7 +56,7 @@ class Documents:
         document_id = await asyncio.to_thread(_identify, name, data)
         if known := await self._up_to_date([document_id]):
             return known[document_id]
-        found, its_index, awaits_ocr = await self._reader.read(name, data)
+        found, built, awaits_ocr = await self._reader.read(name, data)
         async with self._database.transaction() as session:
             await session.rows(SQL.lock, id=document_id)
             for row in await session.rows(SQL.known, ids=[document_id]):
@@ -75,7 +75,7 @@ class Documents:
                 pages=found.text.count("\f") + 1 if "\f" in found.text else None,
                 warnings=found.warnings,
             )
-            await write_index(session, document_id, row["text_id"], its_index)
+            await write_index(session, document_id, row["text_id"], built)
         return _document(row)
 
     async def add_paths(
@@ -160,12 +160,12 @@ class Documents:
         found = await search_index(self._database, indexes, query, question, self._embeddings)
         return fit(found, chars)
 
-    async def page(self, its_index: Record, number: int) -> tuple[list[Passage], int]:
+    async def page(self, stored: Record, number: int) -> tuple[list[Passage], int]:
         """The passages of a document's page, and how many pages it has."""
-        where = {"index_id": its_index["id"], "part": _PART}
-        pages = its_index["pages"] or await self._database.value(SQL.last_page, **where)
+        where = {"index_id": stored["id"], "part": _PART}
+        pages = stored["pages"] or await self._database.value(SQL.last_page, **where)
         if not 1 <= number <= pages:
-            raise Invalid(f"{its_index['name']} has no page {number}. Choose 1 to {pages}.")
+            raise Invalid(f"{stored['name']} has no page {number}. Choose 1 to {pages}.")
         rows = await self._database.rows(SQL.page, page=number, **where)
         return [Passage(0, *row) for row in rows], pages
 
@@ -188,9 +188,9 @@ class Documents:
 
     async def _index_again(self, document_id: str) -> None:
         if row := await self._database.row(SQL.content, id=document_id):
-            its_index = await offload(index_text, row["name"], row["title"], row["text"])
+            built = await offload(index_text, row["name"], row["title"], row["text"])
             async with self._database.transaction() as session:
-                await write_index(session, document_id, row["text_id"], its_index)
+                await write_index(session, document_id, row["text_id"], built)
 
     async def _unchanged(self, files: list[File]) -> dict[File, Document]:
         unchanged: dict[File, Document] = {}

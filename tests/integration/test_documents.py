@@ -309,6 +309,7 @@ async def test_a_search_finds_other_words_for_the_same_thing(documents, make_con
         ("What was the berth fee at Orrin Quay in 2023?", "ORRINQUAY_2023.pdf"),
         ("Orrin Quay's berth fee in FY24", "ORRINQUAY_2024.pdf"),
         ("What is the berth fee at Orrin Quay?", "ORRINQUAY_2024.pdf"),
+        ("What berth fee does 0001.pdf give?", "0001.pdf"),
         ("orrinquay berth fee 2023", "ORRINQUAY_2023.pdf"),
         ("What is P&B's berth fee?", "Pella Bay 2023.pdf"),
         ("What is the berth fee of Dunmar?", "0001.pdf"),

@@ -123,3 +123,22 @@ def test_the_first_word_of_a_tall_name_is_not_given_to_its_neighbours():
     )
 
     assert text.splitlines()[0] == "|  | Local | Foreign flags | Total |"
+
+
+def test_a_cell_that_is_centred_on_its_row_keeps_its_first_line():
+    text = text_of(
+        *[
+            (50, y, day)
+            for y, day in ((100, "Day"), (116, "Monday"), (138, "Tuesday"), (160, "Friday"))
+        ],
+        *[
+            (150, y, words)
+            for y, words in ((100, "For"), (116, "Pay"), (132, "Rent to"), (144, "Orrin"))
+        ],
+        *[(300, y, sum_) for y, sum_ in ((100, "Sum"), (116, "2,000"), (138, "800"), (160, "15"))],
+    )
+
+    assert text.splitlines()[2:4] == [
+        "| Monday | Pay | 2,000 |",
+        "| Tuesday | Rent to Orrin | 800 |",
+    ]

@@ -224,6 +224,57 @@ def test_other_formats_keep_their_meaning_too(name, data, text):
     assert (found.text, found.warnings) == (text, ())
 
 
+def table(*rows):
+    return f"<table>{''.join(f'<tr>{row}' for row in rows)}</table>".encode()
+
+
+def mail(charset, body):
+    return f"Content-Type: text/plain; charset={charset}\n\n".encode() + body
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "seen"),
+    [
+        ("a.rtf", rb"{\rtf1{\fonttbl{\f0 Arial;}{\f1\fcharset2 Symbol;}}50 {\f1 m}g}", "50 µg"),
+        ("a.rtf", rb"{\rtf1 10{\up6 5} {\deleted old }new}", "10⁵ new"),
+        ("a.rtf", rb"{\rtf1{\header WITHDRAWN\par}Terms}", "Page header: WITHDRAWN"),
+        ("a.html", table("<td>- 5.2<td>--<td><ul><li>5 apples</ul>"), "| - 5.2 | -- | 5 apples |"),
+        (
+            "a.html",
+            table("<th>A<th>B", '<td>a<td style="display:none">x<td hidden>y<td>1'),
+            "| a | 1 |",
+        ),
+        ("a.html", table("<th>Plan<th>In<th>Out", "<td><h2>Gold</h2><td><td>5"), "| Gold |  | 5 |"),
+        ("a.html", b"<pre>10<sup>4</sup>  a<br><del>not</del></pre>", "10⁴  a\n~~not~~"),
+        (
+            "a.html",
+            b"<style>.x, .price .c {vertical-align: super}</style>$19<b class=c>99</b>",
+            "$19⁹⁹",
+        ),
+        ("a.html", b"<ol type=a><li>x<li>y</ol><ol reversed><li>z<li>w</ol>", "b. y\n\n2. z"),
+        (
+            "a.html",
+            b"<math><msqrt>16</msqrt><mfrac><mi>a+b</mi><mn>2</mn></mfrac></math>",
+            "√(16)(a+b)/(2)",
+        ),
+        (
+            "a.csv",
+            b"Part,Price,Stock\nNail,2,9\n\nName,Age,Pay\nAda,41,52\n",
+            "\n\n| Name | Age | Pay |\n| ---",
+        ),
+        ("a.csv", b"Ada,London,n/a\nBob,Leeds,4\nCy,York,5\n", "| --- |\n| Ada |"),
+        ("a.csv", b'a,b,c\n1,"2,3\n4,5,6\n7,8,9\n', "| 4 | 5 | 6 |"),
+        ("a.xls", b"a\tb\tc\n1\t2\t3\n", "| 1 | 2 | 3 |"),
+        ("a.eml", mail("iso-8859-1", b"It\x92s \x80900."), "It’s €900."),
+        ("a.eml", mail("unknown-8bit", b"Plain words."), "Plain words."),
+        ("a.txt", "The fee is £250 and ½".encode("cp1252"), "£250 and ½"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_no_styling_or_layout_changes_what_a_file_says(name, data, seen):
+    assert seen in read(data, name=name).text
+
+
 def test_what_a_workbook_hides_or_never_calculated_is_named():
     rows = f'<row>{cells("Shown")}<c><f>1+1</f></c></row><row hidden="1">{cells("Secret")}</row>'
 

@@ -97,19 +97,21 @@ def _read_packed(data: bytes) -> Extracted:
 
 
 def _read_text(text: str, name: str, declared: str) -> Extracted:
-    if declared == "html" or _HTML_START.match(text):
+    if declared == "html" or (_HTML_START.match(text) and not name.endswith((".md", ".rst"))):
         from perdure.documents.readers.html import read_html
 
         page = read_html(text, name)
         if not page.text and not page.redirect:
             raise Invalid("it holds no text. It may need JavaScript to show any.")
         return page
+    if name.lower().endswith(".xls"):  # Many programs export tab-separated text under this name.
+        declared = "csv"
     if declared in ("pdf", "office"):
         raise Invalid("it is not the kind of file that it claims to be. Save or export it again.")
     if declared == "csv":
         from perdure.documents.readers.delimited import read_delimited
 
-        return Extracted("", read_delimited(text))
+        return read_delimited(text)
     if declared == "notebook":
         from perdure.documents.readers.containers import read_notebook
 
@@ -125,7 +127,9 @@ def _decode(data: bytes, charset: str | None) -> tuple[str, list[str]]:
     import chardet
 
     data = _COLOUR_CODE.sub(b"", data)
-    guess = chardet.detect(data, max_bytes=len(data), prefer_superset=True)["encoding"]
+    guess = chardet.detect(
+        data, max_bytes=len(data), prefer_superset=True, encoding_era=chardet.EncodingEra.MODERN_WEB
+    )["encoding"]
     if not guess:
         raise Invalid(f"it is binary. The formats are {FORMATS}.")
     text = tidy(data.decode(charset or guess, "replace"))

@@ -1,5 +1,6 @@
 """Formats that hold other formats: e-mail, EPUB books and Jupyter notebooks."""
 
+import codecs
 import email
 import email.policy
 import json
@@ -28,9 +29,7 @@ def read_mail(data: bytes, read: Reader) -> Extracted:
     if (body := message.get_body(("html", "plain"))) is not None:
         content, kind = body.get_payload(decode=True), body.get_content_type()
         try:
-            found = read(
-                content, name="its text", media_type=kind, charset=body.get_content_charset()
-            )
+            found = read(content, name="its text", media_type=kind, charset=_charset(body))
         except Invalid as error:
             warnings += [str(error)] if content.strip() else []
         else:
@@ -45,13 +44,24 @@ def read_mail(data: bytes, read: Reader) -> Extracted:
             if attachment.get_content_type() == "message/rfc822":
                 found = read_mail(attachment.get_content().as_bytes(), read)
             else:
-                found = read(attachment.get_payload(decode=True) or b"", name=name)
+                kind = None if attachment.get_filename() else attachment.get_content_type()
+                content = attachment.get_payload(decode=True) or b""
+                found = read(content, name=name, media_type=kind, charset=_charset(attachment))
         except Invalid as error:
             warnings.append(f"An attachment was left out. {error}")
         else:
             parts.append(f"# Attachment: {name}\n\n{found.text}".replace("\f", "\n\n"))
             warnings += [f"In the attachment {name}: {warning}" for warning in found.warnings]
     return Extracted(str(message["Subject"] or ""), tidy("\n\n".join(parts)), (), tuple(warnings))
+
+
+def _charset(part: Any) -> str | None:
+    """The declared encoding. Like mail programs, take Latin-1 for Windows-1252."""
+    try:
+        name = codecs.lookup(part.get_content_charset() or "").name
+    except LookupError:
+        return None
+    return {"iso8859-1": "cp1252", "ascii": None}.get(name, name)
 
 
 def read_book(data: bytes, decode: Callable[[bytes], str]) -> Extracted:
@@ -76,6 +86,8 @@ def read_book(data: bytes, decode: Callable[[bytes], str]) -> Extracted:
 
 def read_notebook(text: str) -> Extracted:
     """A notebook's cells, each with the text that it printed."""
+    from perdure.documents.readers.html import read_html
+
     parts, pictures = [], False
     for cell in json.loads(text)["cells"]:
         source = "".join(cell.get("source", ""))
@@ -83,6 +95,9 @@ def read_notebook(text: str) -> Extracted:
         for output in cell.get("outputs", []):
             shown = output.get("data", {})
             pictures |= any(kind.startswith("image/") for kind in shown)
+            if "text/html" in shown:
+                parts.append(read_html("".join(shown["text/html"]), "its output").text)
+                continue
             error = "ename" in output and f"{output['ename']}: {output['evalue']}"
             if printed := "".join(output.get("text") or shown.get("text/plain") or error or ""):
                 parts.append(f"Output:\n```\n{printed.rstrip()}\n```")

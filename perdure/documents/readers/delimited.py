@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from itertools import islice
 
 from perdure.documents.readers import tables
+from perdure.documents.readers.extracted import Extracted
 
 _SAMPLE_ROWS = 50
 _DELIMITERS = "\t;,|"  # On a tie the first wins: a comma is also a decimal mark.
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
 
 
-def read_delimited(text: str) -> str:
+def read_delimited(text: str) -> Extracted:
     """Values separated by commas, semicolons, tabs or bars, as a table."""
     csv.field_size_limit(tables.MAX_CHARACTERS)
     if hint := _EXCEL_HINT.match(text):
@@ -22,7 +23,13 @@ def read_delimited(text: str) -> str:
     else:
         # csv.Sniffer is misled by a title above the header, and by decimal commas.
         delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text[:100_000], candidate))
-    return tables.render_sheet(list(_rows(text, delimiter)))
+    rows = list(_rows(text, delimiter))
+    # One quotation mark that never closes makes a single cell of all the rest.
+    unclosed = rows and text.count('"') % 2 and any("\n" in cell.strip() for cell in rows[-1])
+    if unclosed:
+        rows = list(csv.reader(io.StringIO(text), delimiter=delimiter, quoting=csv.QUOTE_NONE))
+    warning = "A quotation mark is never closed, so a value with a separator in it may be split."
+    return Extracted("", tables.render_sheet(rows), (), (warning,) if unclosed else ())
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:

@@ -8,13 +8,11 @@ import anydoc
 
 from perdure.documents.readers import packages, rtf, tables
 from perdure.documents.readers.extracted import Extracted, tidy
-from perdure.documents.readers.typography import struck
+from perdure.documents.readers.typography import list_marker, struck
 from perdure.errors import Invalid
 
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _SMALL_PICTURE = 5_000  # Bytes. A bullet or an icon is smaller, and a picture of a table larger.
-_ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
-_ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 _SPACES = re.compile(r"[ \t]+")
 
 
@@ -95,7 +93,7 @@ class _Writer:
         lines = []
         for number, item in enumerate(items.items, items.start):
             text = "\n".join(self._blocks(item.blocks)).replace("\n", "\n  ")
-            lines.append(f"{item.marker_label or _marker(items.marker, number)} {text}")
+            lines.append(f"{item.marker_label or list_marker(items.marker, number)} {text}")
         return "\n".join(lines)
 
     def _table(self, table: anydoc.Table) -> str:
@@ -160,17 +158,3 @@ def _bold_rows(slots: Sequence[Sequence[anydoc.CellSlot]]) -> int:
         if not styles or not all(style.bold for style in styles):
             return count
     return 0
-
-
-def _marker(family: str, number: int) -> str:
-    if family == "bullet":
-        return "-"
-    label = str(number)
-    if family.endswith("alpha") and 0 < number < 1_000:
-        label = chr(ord("a") + (number - 1) % 26) * ((number - 1) // 26 + 1)
-    elif family.endswith("roman") and 0 < number < 4_000:
-        label = ""
-        for numeral, worth in _ROMAN.items():
-            count, number = divmod(number, worth)
-            label += numeral * count
-    return f"{label.upper() if family.startswith('upper') else label}."

@@ -21,6 +21,7 @@ MAX_UNPACKED = 200_000_000
 NEW_SLIDE = "\ue000slide\ue000"
 """Opens each slide's text."""
 
+_LINE = 180_000  # Half a centimetre, in a slide's units.
 _DRAWING = "http://schemas.openxmlformats.org/drawingml/2006/main"
 
 
@@ -86,17 +87,28 @@ def _slides(package: Package) -> None:
                 shift = style.get("baseline", "0")
                 if shift.strip("0%"):
                     text.text = (lowered if shift.startswith("-") else raised)(text.text)
-        if (
-            etree.QName(tree).localname == "sld"
-            and (shapes := tree.find(".//{*}spTree")) is not None
-        ):
+        if etree.QName(tree).localname == "notes":
+            for first in tree.xpath("(//*[*/*/*/@type='body']//*[local-name()='t'])[1]"):
+                first.text = f"Speaker's notes: {first.text or ''}"
+        elif (shapes := tree.find(".//{*}spTree")) is not None:
+            _in_reading_order(shapes)
             own, drawing = etree.QName(tree).namespace, tree.nsmap.get("a", _DRAWING)
             marker = shapes.makeelement(f"{{{own}}}sp")
             body = etree.SubElement(marker, f"{{{own}}}txBody")
             for tag in ("p", "r", "t"):
                 body = etree.SubElement(body, f"{{{drawing}}}{tag}")
-            body.text = NEW_SLIDE
+            body.text = NEW_SLIDE + "(A hidden slide)" * (tree.get("show") in ("0", "false"))
             shapes.insert(0, marker)
+
+
+def _in_reading_order(shapes: Any) -> None:
+    """From the top down, and left to right. A shape that its layout places stays first."""
+
+    def place(shape: Any) -> tuple[int, int]:
+        corner = shape.find(".//{*}off")
+        return (-1, 0) if corner is None else (int(corner.get("y")) // _LINE, int(corner.get("x")))
+
+    shapes[:] = sorted(shapes, key=place)
 
 
 def _workbook(package: Package) -> list[str]:
@@ -114,6 +126,11 @@ def _workbook(package: Package) -> list[str]:
                     text = shift.getparent().getparent().find("{*}t")
                     if text is not None and shift.get("val") in word.SCRIPTS:
                         text.text = word.SCRIPTS[shift.get("val")](text.text or "")
+    styled = package.names(r"xl/(?:styles|sharedStrings)\.xml")
+    if any(
+        re.search(rb'<strike(?: val="(?:1|true)")? ?/>', package.archive.read(n)) for n in styled
+    ):
+        found.add("Some cells are struck through, and read as if they were not.")
     if package.names(r"xl/(?:media|charts)/.*|xl/comments.*"):
         found.add("Pictures, charts and comments were not read.")
     return sorted(found)

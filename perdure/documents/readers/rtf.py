@@ -1,36 +1,78 @@
-"""RTF's superscripts, subscripts and hidden text, spelt out before anydoc reads it."""
+"""RTF's superscripts, symbols, hidden text and page headers, spelt out before anydoc reads it."""
 
 import re
+from typing import NamedTuple
 
-from perdure.documents.readers.typography import lowered, raised
+from perdure.documents.readers.typography import SYMBOL_FONTS, lowered, raised, symbols
 
-_TOKEN = re.compile(rb"\\([a-z]+)(-?\d+)? ?|\\'[0-9a-fA-F]{2}|\\.|[{}]|[^\\{}\r\n]+", re.DOTALL)
-_RELEVANT = re.compile(rb"\\(?:super|sub|v)(?![a-z])")
+_TOKEN = re.compile(rb"\\([a-z]+)(-?\d+)? ?|\\'([0-9a-fA-F]{2})|\\.|[{}]|[^\\{}\r\n]+", re.DOTALL)
+_FONT = re.compile(
+    rb"\\f(\d+)(?:\\[a-z]+-?\d* ?|\{[^{}]*\})*+ ?([A-Za-z][A-Za-z0-9 ]{0,30})(?:\{[^{}]*\})?;"
+)
+_MARGIN = re.compile(rb"(header|footer)[lrf]?")
+_SCRIPTS = {b"super": raised, b"up": raised, b"sub": lowered, b"dn": lowered}
+
+
+class _Style(NamedTuple):
+    script: bytes = b""
+    font: str = ""
+    hidden: bool = False
+    in_table: bool = False
+    """Of fonts or styles, whose names are not text."""
 
 
 def spell_out(data: bytes) -> bytes:
     # Binary data has braces of its own, which would throw the groups out of step.
-    if not _RELEVANT.search(data) or re.search(rb"\\bin\d", data):
+    if re.search(rb"\\bin\d", data):
         return data
-    groups = [(b"", False)]  # For each open group: its script, and whether it is hidden.
+    fonts = {number: name.decode().strip().lower() for number, name in _FONT.findall(data)}
+    groups = [_Style()]
 
     def rewrite(token: re.Match[bytes]) -> bytes:
-        text, word, (script, hidden) = token[0], token[1], groups[-1]
+        text, word, number, code = token[0], token[1], token[2], token[3]
+        style = groups[-1]
         if text == b"{":
-            groups.append(groups[-1])
+            groups.append(style)
         elif text == b"}":
             del groups[max(1, len(groups) - 1) :]
-        elif word in (b"super", b"sub"):
-            groups[-1] = (word, hidden)
-        elif word == b"v":
-            groups[-1] = (script, token[2] != b"0")
-        elif word in (b"nosupersub", b"plain", b"footnote"):
-            groups[-1] = (b"", hidden and word == b"nosupersub")
-        elif hidden and word in (None, b"u"):
+        elif word and (margin := _MARGIN.fullmatch(word)) and number is None:
+            return b"Page %b: " % margin[1]
+        elif style.hidden and word in (None, b"u"):
             return b"{}"
-        elif script and text.isascii() and not text.startswith(b"\\"):
-            shown = (raised if script == b"super" else lowered)(text.decode())
-            return b"{\\uc0%b}" % b"".join(b"\\u%d " % ord(character) for character in shown)
+        elif word:
+            groups[-1] = _changed(style, word, number, fonts)
+        elif not style.in_table and (code or not text.startswith(b"\\")):
+            return _shown(bytes.fromhex(code.decode()) if code else text, style) or text
         return text
 
     return _TOKEN.sub(rewrite, data)
+
+
+def _changed(style: _Style, word: bytes, number: bytes | None, fonts: dict[bytes, str]) -> _Style:
+    match word:
+        case b"super" | b"sub" | b"up" | b"dn":
+            return style._replace(script=b"" if number == b"0" else word)
+        case b"nosupersub":
+            return style._replace(script=b"")
+        case b"v" | b"deleted":
+            return style._replace(hidden=number != b"0")
+        case b"f":
+            return style._replace(font=fonts.get(number or b"", ""))
+        case b"fonttbl" | b"stylesheet" | b"listtable" | b"pict" | b"fldinst":
+            return style._replace(in_table=True)
+        case b"plain" | b"footnote":
+            return _Style(in_table=style.in_table)
+    return style
+
+
+def _shown(raw: bytes, style: _Style) -> bytes | None:
+    """Text as Unicode escapes, if its style changes what it says."""
+    if style.font not in SYMBOL_FONTS and not (style.script and raw.isascii()):
+        return None
+    text = raw.decode("latin-1")
+    if style.font in SYMBOL_FONTS:
+        text = symbols(text, style.font)
+    if style.script:
+        text = _SCRIPTS[style.script](text)
+    units = memoryview(text.encode("utf-16-le")).cast("h")
+    return b"{\\uc0%b}" % b"".join(b"\\u%d " % unit for unit in units)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise, zip_longest
+from itertools import chain, groupby, pairwise, zip_longest
 
 from perdure.errors import Invalid
 
@@ -11,6 +11,8 @@ Grid = Sequence[Sequence[str]]
 MAX_CHARACTERS = 200_000_000
 _SAMPLE_ROWS = 50
 _VALUE = re.compile(r"(?:[A-Z]{3})?\W*+\d[\d\W]*+(?:[^\W\d]{1,3}\W*+)?")
+_NO_VALUE = ("n/a", "na", "null", "none", "-")
+_DASHES = re.compile(r"\| --- [-| ]*")  # Below the header of a table within a cell.
 _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
@@ -43,8 +45,22 @@ def render(grid: Grid, header_rows: int | None = None) -> str:
 
 
 def render_sheet(grid: Grid) -> str:
-    """A spreadsheet, whose table may have a title or some notes above it."""
-    rows = [row for row in grid if any(cell.strip() for cell in row)]
+    """A spreadsheet. After a blank row, a header or a title begins another table."""
+    parts: list[list[Sequence[str]]] = []
+    for blank, group in groupby(grid, lambda row: not any(cell.strip() for cell in row)):
+        if not blank:
+            rows = list(group)
+            titled = _filled(rows[0]) == 1
+            begins = _has_header(rows[titled : titled + _SAMPLE_ROWS], pairs=True)
+            if parts and not (begins and len(parts[-1]) > 1):
+                parts[-1] += rows
+            else:
+                parts.append(rows)
+    return "\n\n".join(map(_render_with_notes, parts))
+
+
+def _render_with_notes(rows: Grid) -> str:
+    """A table that may have a title or some notes above it."""
     filled = [_filled(row) for row in rows[:_SAMPLE_ROWS]]
     # A header's corner is often blank.
     full = (at for at, n in enumerate(filled) if n + (not rows[at][0].strip()) > 0.7 * max(filled))
@@ -77,7 +93,7 @@ def _header_rows(grid: Grid) -> int:
     return int(_has_header(grid))
 
 
-def _has_header(grid: Grid) -> bool:
+def _has_header(grid: Grid, *, pairs: bool = False) -> bool:
     """Whether the first row holds only labels, and one of them stands over a column of values."""
     if len(grid) < 2:
         return False
@@ -90,11 +106,11 @@ def _has_header(grid: Grid) -> bool:
     )
     if not all(first[1:]) or len(set(first)) < width:
         return False
-    if width == 2 and len(below) < 10:
+    if width == 2 and len(below) < 10 and not pairs:
         return False  # It may be a list of names and values, as a form has.
     columns = [list(filter(None, column)) for column in zip(*below, strict=True)]
     years = sum(bool(_YEAR.fullmatch(label)) for label in first)
-    values = sum(bool(_VALUE.fullmatch(label)) for label in first)
+    values = sum(bool(_VALUE.fullmatch(label)) or label.lower() in _NO_VALUE for label in first)
     if values and not (values == years > 1):
         return False
     return not first[0] or any(map(_stands_over_values, first, columns))
@@ -108,7 +124,7 @@ def _stands_over_values(label: str, column: list[str]) -> bool:
 
 def one_cell(paragraphs: Iterable[str]) -> str:
     """The paragraphs, list items or inner rows of a cell on one line, yet still apart."""
-    lines = (line.strip().removeprefix("- ") for text in paragraphs for line in text.split("\n"))
-    parts = [line.strip("| ") for line in lines if line.strip("|- ") or line == "-"]
+    lines = (line.strip().removeprefix("* ") for text in paragraphs for line in text.split("\n"))
+    parts = [part for line in lines if not _DASHES.fullmatch(line) and (part := line.strip("| "))]
     ended = [part if part[-1] in ".,;:!?" else f"{part};" for part in parts[:-1]]
     return " ".join([*ended, *parts[-1:]])

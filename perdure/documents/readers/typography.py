@@ -10,6 +10,8 @@ _RAISED = dict(
     )
 )
 _LOWERED = dict(zip("0123456789+-−=() ", "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎ ", strict=True))
+_ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
+_ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 _ORDINAL = re.compile(r"\s*(?:st|nd|rd|th|er|re|ème)\s*")
 
 # The Symbol font's characters from 0x20 to 0x7E and from 0xA1 to 0xE5, after Adobe's encoding.
@@ -58,3 +60,18 @@ def symbols(text: str, font: str) -> str:
     return "".join(
         _FONTS[font].get(code, "\ufffd") if 0x20 < code <= 0xFF else chr(code) for code in codes
     )
+
+
+def list_marker(family: str, number: int) -> str:
+    """What stands before a list's item. A bullet is "*", since "- 5" would read as a minus."""
+    if family == "bullet":
+        return "*"
+    label = str(number)
+    if family.endswith("alpha") and 0 < number < 1_000:
+        label = chr(ord("a") + (number - 1) % 26) * ((number - 1) // 26 + 1)
+    elif family.endswith("roman") and 0 < number < 4_000:
+        label = ""
+        for numeral, worth in _ROMAN.items():
+            count, number = divmod(number, worth)
+            label += numeral * count
+    return f"{label.upper() if family.startswith('upper') else label}."

@@ -45,6 +45,15 @@ def _spell_out_run(run: Any, styles: dict[str, Any]) -> None:
         run.clear(keep_tail=True)
         return
     script = SCRIPTS.get(_get(found["vertAlign"], "val")) if "vertAlign" in found else None
+    shift = _get(found["position"], "val") if "position" in found else ""
+    # In half points. Smaller shifts only line a picture or a formula up with its text.
+    if (
+        not script
+        and shift.removeprefix("-").isdecimal()
+        and abs(int(shift)) >= 4
+        and "sz" in found
+    ):
+        script = raised if int(shift) > 0 else lowered
     font = _get(found["rFonts"], "ascii").lower() if "rFonts" in found else ""
     for child in list(run.iterchildren("{*}t", "{*}sym", "{*}noBreakHyphen", "{*}fldChar")):
         text = _shown(child, font)

@@ -22,9 +22,12 @@ SELECT s.*, r.request, r.citations, r.last_event_id,
        ARRAY(SELECT text FROM messages WHERE run = r.id AND read_by IS NULL ORDER BY n) AS unread_messages,
        (SELECT coalesce(json_agg(x ORDER BY n), '[]')
         FROM (SELECT n, title, url, retrieved_at, warnings FROM sources WHERE run = r.id) x) AS sources,
+       -- Those of its sources too, which outlive a document that is deleted or read again.
        ARRAY(SELECT name || ': ' || unnest(warnings) FROM documents
              WHERE id = ANY (ARRAY(SELECT json_array_elements_text((r.request -> 'documents')::json)))
-             ORDER BY name, id) AS warnings,
+             UNION SELECT url || ': ' || unnest(warnings) FROM sources
+             WHERE run = r.id AND text_id IS NOT NULL
+             ORDER BY 1) AS warnings,
        (SELECT coalesce(json_agg(x ORDER BY step_number), '[]') FROM (
             SELECT step_number, stage, status, tool_name, tool_args, llm_response_raw, text,
                    tokens_used, tokens_estimated, cost, latency_ms, model_ms, tool_ms, timestamp,

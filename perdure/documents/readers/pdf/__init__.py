@@ -24,7 +24,7 @@ _UNMAPPED = re.compile(r"[\ufffd\ue000-\uf8ff\x00-\x08\x0e-\x1f]")
 _ARABIC = re.compile(r"[\u0620-\u064a\ufb50-\ufdff\ufe70-\ufefc]{2}")
 
 _WARNINGS = {
-    "scan": "Scans were not read ({}). Run OCR on the file.",
+    "scan": "Scans were not read ({}). Upload it with PERDURE_OCR_LANGUAGES set, or run OCR on it.",
     "ocr": "Scans were read by OCR, which can mistake letters and figures ({}).",
     "illegible": "Scans or pictures were not read, because OCR made out too little ({}).",
     "garbled": "Some text is garbled, because its font does not say what its letters are ({}).",

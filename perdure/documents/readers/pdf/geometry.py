@@ -102,6 +102,7 @@ def joined(line: list[Piece]) -> Piece:
     text = line[0].text
     for before, piece in pairwise(line):
         touching = abs(piece.left - before.right) < 0.1 * max(piece.height, before.height)
+        touching |= piece.text[0] in "⁰¹²³⁴⁵⁶⁷⁸⁹⁻" and piece.left - before.right < piece.height / 2
         # Two figures that touch are still two: "10" and "4" must never become "104".
         figures = before.text[-1:].isdecimal() and piece.text[:1].isdecimal()
         text += piece.text if touching and not (figures or piece.spaced) else f" {piece.text}"

@@ -137,15 +137,23 @@ def _bands(lines: list[_Line], horizontal: list[Rule], box: Piece) -> list[list[
 def _wrapped(lines: list[_Line], columns: list[Piece]) -> list[list[_Line]]:
     """The lines of each row, where no rules part them: a line that goes on a sentence joins it."""
     rows: list[list[_Line]] = []
-    for line in lines:
+    opens_next = False
+    for at, line in enumerate(lines):
         close = rows and line[0].top - rows[-1][-1][0].bottom < 0.6 * line[0].height
         second_figures = rows and _has_figures(line) and any(map(_has_figures, rows[-1]))
         unlabelled = _column(line[0], columns) > 0 and not any(is_figure(c.text) for c in line)
         goes_on = line[0].text[0].islower() and rows and (len(line) == 1 or len(rows[-1][-1]) == 1)
-        if close and not second_figures and (unlabelled or goes_on):
+        # A cell that is centred on its row begins above the rest of it.
+        opens = (
+            unlabelled
+            and 0 < at < len(lines) - 1
+            and (lines[at + 1][0].y - line[0].y < 0.7 * (line[0].y - lines[at - 1][0].y))
+        )
+        if opens_next or (close and not (second_figures or opens) and (unlabelled or goes_on)):
             rows[-1].append(line)
         else:
             rows.append([line])
+        opens_next = opens
     return rows
 
 

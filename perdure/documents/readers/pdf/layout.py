@@ -163,9 +163,26 @@ def _tables(pieces: list[Piece], blocks: list[LayoutBlock], rules: Rules) -> lis
     for table in theirs:
         met = [ours for ours in tables if not set(ours).isdisjoint(table)]
         if not met or _ruled(table, rules):
+            table = table + _boxed_with(table, pieces, rules)
+            met = [ours for ours in tables if not set(ours).isdisjoint(table)]
             whole = list(dict.fromkeys(chain(*met, table)))
             tables = [*(ours for ours in tables if ours not in met), whole]
     return tables
+
+
+def _boxed_with(table: list[Piece], pieces: list[Piece], rules: Rules) -> list[Piece]:
+    """What a table's inner borders run on beside. liteparse takes bold rows for headings."""
+    box = around(table)
+    inner = [
+        r
+        for r in rules.vertical
+        if box.left < r.at < box.right and r.start < box.top and r.end > box.bottom
+    ]
+    return [
+        piece
+        for piece in pieces
+        if piece.overlap(box) > 0 and any(rule.start < piece.y < rule.end for rule in inner)
+    ]
 
 
 def _ruled(table: list[Piece], rules: Rules) -> bool:
@@ -227,7 +244,7 @@ def _blocks(pieces: list[Piece], found: LayoutBlock | None) -> Iterator[Block]:
         if heading and len(text) <= _LONGEST_HEADING and any(map(str.isalpha, text)):
             yield Block(text.replace("\n", " "), found.level or 4)
         else:
-            yield Block(_BULLET.sub("- ", text))
+            yield Block(_BULLET.sub("* ", text))
 
 
 def _turned(pieces: list[tuple[TextItem, Piece]]) -> list[Block]:

@@ -74,7 +74,7 @@ def mark_scripts(pieces: list[Piece], glyphs: Glyphs) -> None:
 def _scripted(word: Piece, before: Piece | None, usual: Piece, glyphs: Glyphs) -> str:
     if before and word.height < 0.9 * before.height and word.left - before.right < word.height / 3:
         # A small word that leans on the one before it.
-        if before.bottom - word.bottom > 0.2 * before.height:
+        if before.bottom - word.bottom > 0.2 * before.height and word.text.strip(".,;:"):
             return raised(word.text)
         if word.bottom - before.bottom > 0.08 * before.height and word.text.isdecimal():
             return lowered(word.text)
