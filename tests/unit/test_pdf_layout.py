@@ -142,3 +142,21 @@ def test_a_cell_that_is_centred_on_its_row_keeps_its_first_line():
         "| Monday | Pay | 2,000 |",
         "| Tuesday | Rent to Orrin | 800 |",
     ]
+
+
+def test_a_ruled_table_keeps_a_header_of_two_rows():
+    text = text_of(
+        *(rule(45, y, 250, y) for y in (88, 118, 132, 146)),
+        rule(90, 104, 250, 104),
+        *(rule(x, 88, x, 146) for x in (45, 90, 170, 250)),
+        *(rule(x, 104, x, 146) for x in (130, 210)),
+        *[(50, 107, "Site"), (118, 100, "2024"), (198, 100, "2025")],
+        *column(50, 128, "Alder", "Birch"),
+        *(
+            p
+            for n in range(4)
+            for p in column(95 + 40 * n, 114, ["In", "Out"][n % 2], f"{n}1", f"{n}2")
+        ),
+    )
+
+    assert text.splitlines()[0] == "| Site | 2024 In | 2024 Out | 2025 In | 2025 Out |"

@@ -159,14 +159,14 @@ def _tables(pieces: list[Piece], blocks: list[LayoutBlock], rules: Rules) -> lis
     # A few lines without a figure may be the header of a table of figures below.
     of_words = [t for t in theirs if _of_words(t) and (len(lines_of(t)) > 5 or figure_tables(t))]
     taken = {piece for table in of_words for piece in table}
-    tables = figure_tables([piece for piece in pieces if piece not in taken])
-    for table in theirs:
-        met = [ours for ours in tables if not set(ours).isdisjoint(table)]
-        if not met or _ruled(table, rules):
-            table = table + _boxed_with(table, pieces, rules)
-            met = [ours for ours in tables if not set(ours).isdisjoint(table)]
-            whole = list(dict.fromkeys(chain(*met, table)))
-            tables = [*(ours for ours in tables if ours not in met), whole]
+    ours = figure_tables([piece for piece in pieces if piece not in taken])
+    taken = {piece for table in ours for piece in table}
+    tables: list[list[Piece]] = []
+    for table in [*ours, *(t for t in theirs if taken.isdisjoint(t) or _ruled(t, rules))]:
+        whole = table + _boxed_with(table, pieces, rules)
+        met = [other for other in tables if not set(other).isdisjoint(whole)]
+        whole = list(dict.fromkeys(chain(*met, whole)))
+        tables = [*(other for other in tables if other not in met), whole]
     return tables
 
 
@@ -176,7 +176,7 @@ def _boxed_with(table: list[Piece], pieces: list[Piece], rules: Rules) -> list[P
     inner = [
         r
         for r in rules.vertical
-        if box.left < r.at < box.right and r.start < box.top and r.end > box.bottom
+        if box.left < r.at < box.right and r.start < box.top + 3 and r.end > box.bottom - 3
     ]
     return [
         piece
