@@ -87,7 +87,8 @@ def _cell(text: str) -> str:
 def _header_rows(grid: Grid) -> int:
     """Two, if merged names such as years stand over a row of labels. Otherwise one or none."""
     if len(grid) > 2 and len(set(grid[0])) > 1 and any(a and a == b for a, b in pairwise(grid[0])):
-        labels = [" ".join(dict.fromkeys(pair)) for pair in zip_longest(*grid[:2], fillvalue="")]
+        # The lower label first, since "2024 In" would pass for a figure with its unit.
+        labels = [f"{low} of {top}" for top, low in zip_longest(*grid[:2], fillvalue="")]
         if not any(map(_VALUE.fullmatch, grid[1])) and _has_header([labels, *grid[2:_SAMPLE_ROWS]]):
             return 2
     return int(_has_header(grid))
