@@ -80,11 +80,11 @@ async def serve(
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_CAPACITY))
     async with AsyncExitStack() as held:
         enter = held.enter_async_context
-        database = await enter(open_database(stack.database_url, name=name, patient=True))
+        database = await enter(open_database(stack.database_url, name=name, retry=True))
         workflows = Workflows(await connect(settings, stack, runtime))
         await workflows.check()
         model = await enter(Model(settings))
-        tools_database = await enter(open_database(stack.database_url, name=name, patient=True))
+        tools_database = await enter(open_database(stack.database_url, name=name, retry=True))
         tools = await enter(open_toolbox(settings, tools_database, functions))
         profile, workers = await _profile(settings, model, tools), Workers(database, queue)
         live_text = LiveText(settings, database)

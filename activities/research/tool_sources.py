@@ -1,6 +1,7 @@
 """Making what tools return citable: a report can cite only passages of stored sources."""
 
 import asyncio
+import re
 
 from perdure.citations.evidence import COMPUTATION, cite_of
 from perdure.documents.passages import Passage, labelled, split
@@ -35,10 +36,10 @@ async def label_passages(context: ToolContext, result: str) -> str:
     places: dict[int, Passage] = {}
     for row in await context.database.rows(sql.passages, run=sources.run, step=sources.step):
         passage = Passage(**row)
-        # After its source's heading, as a short passage may also stand inside another source's.
-        at = result.find(passage.text, max(0, result.find(f"[{passage.source}] ")))
-        if at >= 0:
-            places.setdefault(at, passage)
+        # A short one, such as a page's number, may also stand inside a title or another passage.
+        alone = re.compile(rf"(?:^|(?<=\) )){re.escape(passage.text)}$", re.MULTILINE)
+        if found := alone.search(result, max(0, result.find(f"[{passage.source}] "))):
+            places.setdefault(found.start(), passage)
     for at in sorted(places, reverse=True):
         result = f"{result[:at]}{cite_of(places[at])} {result[at:]}"
     return result

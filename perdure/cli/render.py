@@ -62,6 +62,7 @@ def run(found: Run) -> None:
         until=found.waiting_until and moment(found.waiting_until),
         error=found.error,
         unread=preview(" / ".join(found.unread_messages), 1_000),
+        warnings=preview(" ".join(found.warnings), 1_000),
     )
     emit("")
     print_lines(STDOUT, (line for each in found.steps for line in step_lines(each)))

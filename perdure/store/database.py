@@ -92,16 +92,15 @@ class Session:
 class Database(Session):
     """A pool, on which each query is a transaction of its own.
 
-    A `patient` database, which is a worker's, sends a query again until Postgres can be reached
-    and can write, so that a result already paid for is not lost. Its queries must be safe to run
-    twice.
+    With `retry`, as on a worker, it sends a query again until Postgres can be reached and can
+    write, so that a result already paid for is not lost. Its queries must be safe to run twice.
     """
 
-    def __init__(self, url: str, pool: "asyncpg.Pool[Record]", *, patient: bool) -> None:
+    def __init__(self, url: str, pool: "asyncpg.Pool[Record]", *, retry: bool) -> None:
         super().__init__(pool)
         self.url = url
         self.pool = pool
-        self._patient = patient
+        self._retry = retry
         self._writable_until = 0.0
 
     async def rows(self, query: Query, /, **values: Any) -> list[Record]:
@@ -111,7 +110,7 @@ class Database(Session):
                 async with _outages_as_unavailable(self.pool):
                     return await super().rows(query, **values)
             except Unavailable as outage:
-                if not self._patient:
+                if not self._retry:
                     raise
                 if 1 < pause < 2:  # Once, and only if it lasts.
                     log.warning("Waiting for Postgres. %s", outage)
@@ -120,7 +119,7 @@ class Database(Session):
 
     @asynccontextmanager
     async def transaction(self, **options: Any) -> AsyncIterator[Session]:
-        """Several queries as one. An outage raises `Unavailable`, patient or not."""
+        """Several queries as one. An outage raises `Unavailable`, even with `retry`."""
         async with (
             _outages_as_unavailable(self.pool),
             self.pool.acquire() as connection,
@@ -141,7 +140,7 @@ class Database(Session):
 
 @asynccontextmanager
 async def open_database(
-    url: str, *, name: str = "perdure", size: int = 10, patient: bool = False
+    url: str, *, name: str = "perdure", size: int = 10, retry: bool = False
 ) -> AsyncIterator[Database]:
     """Connect, and bring the schema up to date."""
     try:
@@ -163,7 +162,7 @@ async def open_database(
     try:
         async with _outages_as_unavailable(pool):
             await migrate(pool)
-        yield Database(url, pool, patient=patient)
+        yield Database(url, pool, retry=retry)
     finally:
         pool.terminate()
 

@@ -76,7 +76,7 @@ def _built_in_modules() -> list[ModuleType]:
 @contextmanager
 def _own_modules(folder: Path, settings: Settings) -> Iterator[dict[ModuleType, str]]:
     if not folder.is_dir():
-        raise Misconfigured(f"PERDURE_TOOLS is {folder}, which is not a folder. Create or mend it.")
+        raise Misconfigured(f"PERDURE_TOOLS is {folder}, which is not a folder. Create or fix it.")
     # Last on the path: a file may import its siblings, but `email.py` hides nothing from us.
     sys.path.append(str(folder))
     try:
@@ -120,5 +120,5 @@ def _blaming(file: Path, settings: Settings) -> Iterator[None]:
         raise Misconfigured(
             f"Cannot load the tool file {file}{''.join(lines[-1:])}. "
             f"{type(error).__name__}: {settings.redact(str(error))}. "
-            "Mend it, or start its name with _ to leave it out."
+            "Fix it, or start its name with _ to leave it out."
         ) from None

@@ -53,7 +53,7 @@ async def url(stack, database):
 
 @pytest.fixture
 async def worker(url):
-    async with open_database(url, patient=True) as worker:
+    async with open_database(url, retry=True) as worker:
         await worker.pool.execute("ALTER SEQUENCE attempts RESTART")
         yield worker
 

@@ -449,5 +449,18 @@ async def test_a_run_and_its_model_are_told_what_could_not_be_read(client, model
 
     assert run.warnings == [f"lease.pdf: {lease.warnings[0]}"]
     assert f"- lease.pdf (4 pages) {lease.warnings[0]}" in model.requests[0].text
+    for format in ("markdown", "html"):
+        assert run.warnings[0] in await client.export(run.run_id, format)
     offered = {name for request in model.requests for name in request.tools}
     assert {"search_documents", "list_documents", "read_document"} <= offered
+
+
+async def test_a_short_passage_is_labelled_in_its_own_place(client, model):
+    text = b"The ferry sails at dawn. " * 24 + b"\n\n21"
+    ferries = await client.documents.add("ferries 2021.txt", text)
+    reading = call("read_document", document="ferries", page=1)
+    model.script(call("plan", questions=["Ferry?"]), reading)
+    model.respond(lambda request: "Unsure.")
+    run = await client.run("Ferry?", kind="research", documents=[ferries.id], memory=False)
+    assert run.steps[2].tool_result.startswith("[1] ferries 2021.txt\n[1#0] The ferry")
+    assert "\n[1#6] 21" in run.steps[2].tool_result

@@ -8,7 +8,7 @@ import pytest
 from yarl import URL
 
 from perdure.contracts import RunRequest
-from perdure.errors import Misconfigured
+from perdure.errors import Misconfigured, Unavailable
 from perdure.store.database import open_database
 from perdure.store.documents import Documents
 from perdure.store.runs import Runs
@@ -75,3 +75,21 @@ async def test_a_document_of_the_first_release_keeps_its_citations_and_is_read_a
         assert (again.id, again.warnings) == (key, [])
         assert "50 µg" in (await documents.search([key], "dose", 999))[0].text
         assert [(await sources.get(n)).text for n in (1, 2)] == [misread, "Its file is gone."]
+
+
+async def test_the_upgrade_waits_until_the_first_releases_workers_have_stopped(url):
+    settings = {"search_path": "perdure, public", "application_name": "old-worker"}
+    old = await asyncpg.connect(url, server_settings=settings)
+    await old.execute("CREATE SCHEMA perdure; CREATE TABLE migrations (name text PRIMARY KEY)")
+    for file in sorted((files("perdure.store") / "migrations").iterdir())[:5]:
+        await old.execute(file.read_text())
+        await old.execute("INSERT INTO migrations VALUES ($1)", file.name)
+    await old.execute("INSERT INTO workers (name, task_queue) VALUES ('old-worker', 'perdure')")
+
+    with pytest.raises(Unavailable, match=r"worker of Perdure 0\.1\.0 .* Stop it"):
+        async with open_database(url):
+            pass
+
+    await old.execute("SET application_name = 'gone'")
+    async with open_database(url):
+        await old.close()

@@ -201,7 +201,7 @@ async def test_a_folders_files_are_tools_and_may_import_each_other(toolbox, tmp_
 @pytest.mark.parametrize(
     ("source", "remedy"),
     [
-        ("import no_such_module", "line 2. ModuleNotFoundError.*Mend it"),
+        ("import no_such_module", "line 2. ModuleNotFoundError.*Fix it"),
         ("def (", "SyntaxError"),
         ("raise SystemExit", "SystemExit"),
         ("@register_tool\ndef task_complete(): ...", "Rename one"),

@@ -264,6 +264,7 @@ def mail(charset, body):
         ),
         ("a.csv", b"Ada,London,n/a\nBob,Leeds,4\nCy,York,5\n", "| --- |\n| Ada |"),
         ("a.csv", b'a,b,c\n1,"2,3\n4,5,6\n7,8,9\n', "| 4 | 5 | 6 |"),
+        ("a.csv", b"Amount\n1,200\n3,400.50\n", "3,400.50"),
         ("a.xls", b"a\tb\tc\n1\t2\t3\n", "| 1 | 2 | 3 |"),
         ("a.eml", mail("iso-8859-1", b"It\x92s \x80900."), "It’s €900."),
         ("a.eml", mail("unknown-8bit", b"Plain words."), "Plain words."),

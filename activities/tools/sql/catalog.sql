@@ -19,4 +19,5 @@ BEGIN
 END $$
 
 -- name: login
+-- The catalog's login.
 SELECT name AS "user", password, current_database() AS database FROM catalog_login

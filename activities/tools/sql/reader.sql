@@ -18,18 +18,22 @@ CREATE FUNCTION pg_temp.confined(query text) RETURNS SETOF text[]
 LANGUAGE plpgsql SECURITY DEFINER AS 'BEGIN RETURN QUERY EXECUTE query; END'
 
 -- name: drop_powers
+-- Have the confining function run as a role that can only read.
 ALTER FUNCTION pg_temp.confined(text) OWNER TO pg_read_all_data
 
 -- name: confined
+-- Run a query inside that function.
 SELECT pg_temp.confined(:query)
 
 -- name: restrict
+-- Make this transaction read-only and limit its time.
 SELECT
     set_config('transaction_read_only', 'on', true),
     set_config('statement_timeout', :milliseconds, true),
     set_config('standard_conforming_strings', 'on', true)
 
 -- name: tables
+-- Each table that the login can read, with its columns.
 SELECT concat(
     c.oid::regclass, '(',
     string_agg(quote_ident(attname) || ' ' || format_type(atttypid, NULL), ', ' ORDER BY attnum),

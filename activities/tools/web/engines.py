@@ -19,7 +19,7 @@ from perdure.urls import web_url
 RESULTS = 5
 MAX_QUERY = 400  # Tavily refuses more.
 _OR_GO_KEYLESS = "or unset it to search with DuckDuckGo."
-_BAD_KEY = f"Tavily refused the key. Mend TAVILY_API_KEY, {_OR_GO_KEYLESS}"
+_BAD_KEY = f"Tavily refused the key. Fix TAVILY_API_KEY, {_OR_GO_KEYLESS}"
 _NO_CREDIT = f"Tavily's quota is spent. Add credit for TAVILY_API_KEY, {_OR_GO_KEYLESS}"
 _TAVILY_REFUSALS = {401: _BAD_KEY, 403: _BAD_KEY, 432: _NO_CREDIT, 433: _NO_CREDIT}
 

@@ -13,6 +13,10 @@ from perdure.documents.readers.extracted import Extracted
 _SAMPLE_ROWS = 50
 _DELIMITERS = "\t;,|"  # On a tie the first wins: a comma is also a decimal mark.
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
+# A single name over numbers such as 1,200, whose commas do not separate cells.
+_ONE_COLUMN_OF_AMOUNTS = re.compile(
+    r"[^\n,;|\d]++(?:\n++[-$€£]*+\d{1,3}(?:,\d{3})*+(?:\.\d++)?)++\s*"
+)
 
 
 def read_delimited(text: str) -> Extracted:
@@ -20,6 +24,8 @@ def read_delimited(text: str) -> Extracted:
     csv.field_size_limit(tables.MAX_CHARACTERS)
     if hint := _EXCEL_HINT.match(text):
         text, delimiter = text[hint.end() :], hint[1]
+    elif _ONE_COLUMN_OF_AMOUNTS.fullmatch(text):
+        delimiter = "\t"
     else:
         # csv.Sniffer is misled by a title above the header, and by decimal commas.
         delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text[:100_000], candidate))

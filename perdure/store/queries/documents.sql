@@ -33,12 +33,14 @@ ON CONFLICT DO NOTHING
 RETURNING id
 
 -- name: add_passages
+-- Store a batch of an index's passages.
 INSERT INTO document_passages (index_id, position, start, page, text, heading, header)
 SELECT :index_id, :first + number - 1, start, page, text, heading, header
 FROM unnest(:starts::integer[], :pages::integer[], :texts::text[], :headings::text[], :headers::text[])
     WITH ORDINALITY AS passage (start, page, text, heading, header, number)
 
 -- name: add_shards
+-- Store a batch of an index's shards.
 INSERT INTO document_shards (index_id, shard, postings)
 SELECT :index_id, :first + number - 1, postings
 FROM unnest(:shards::bytea[]) WITH ORDINALITY AS shard (postings, number)
@@ -50,18 +52,22 @@ WHERE id = ANY(:ids::text[])
 ORDER BY name, id
 
 -- name: list
+-- A page of documents, by name.
 SELECT id, name, size, pages, warnings, created_at FROM documents
 WHERE (name, id) > (:name::text, :id::text)
 ORDER BY name, id
 LIMIT :limit
 
 -- name: delete
+-- Remove a document. No row if there is none.
 DELETE FROM documents WHERE id = :id RETURNING id
 
 -- name: original
+-- A document's bytes as they were uploaded, if they were kept.
 SELECT name, original FROM documents WHERE id = :id AND original IS NOT NULL
 
 -- name: content
+-- A document's text, to index it again.
 SELECT name, title, text_id, text FROM documents JOIN document_texts texts ON texts.id = text_id
 WHERE documents.id = :id
 
@@ -100,5 +106,6 @@ WHERE index_id = :index_id AND coalesce(page, start / :part + 1) = :page::bigint
 ORDER BY position
 
 -- name: last_page
+-- The number of an index's last page, or of its last part if it has no pages.
 SELECT coalesce(page, start / :part + 1) FROM document_passages
 WHERE index_id = :index_id ORDER BY position DESC LIMIT 1

@@ -1,7 +1,9 @@
 -- name: find
+-- The page that a run has stored under a key.
 SELECT n, title, url, retrieved_at, warnings, text FROM sources WHERE run = :run AND key = :key;
 
 -- name: get
+-- One source, with its text.
 SELECT n, title, url, retrieved_at, warnings, coalesce(s.text, shared.text) AS text
 FROM sources s LEFT JOIN document_texts shared ON shared.id = text_id
 WHERE run = :run AND n = :n;
@@ -14,9 +16,11 @@ LEFT JOIN document_texts shared ON shared.id = text_id
 WHERE run = :run AND number = :n;
 
 -- name: all
+-- A run's sources, without their texts.
 SELECT n, title, url, retrieved_at, warnings FROM sources WHERE run = :run ORDER BY n;
 
 -- name: texts
+-- A run's sources, with each text that is at most :longest bytes.
 SELECT n, title, url, retrieved_at, warnings,
        CASE WHEN octet_length(coalesce(s.text, shared.text)) <= :longest
            THEN coalesce(s.text, shared.text) END AS text
@@ -24,6 +28,7 @@ FROM sources s LEFT JOIN document_texts shared ON shared.id = text_id
 WHERE run = :run ORDER BY n;
 
 -- name: add
+-- Store a page, and give its number.
 SELECT add_source(:run, :step, :key, :url, :title, :text, now(), NULL, :warnings);
 
 -- name: add_document
@@ -44,6 +49,7 @@ SELECT add_source(
 FROM (SELECT * FROM sources WHERE run = :other AND n = :n FOR KEY SHARE) AS theirs;
 
 -- name: show
+-- Record the passages that a step put before the model, best first.
 INSERT INTO passages (run, step_number, source, start, page, text, heading, header, rank)
 SELECT :run, :step, p.*
 FROM unnest(
@@ -52,6 +58,7 @@ FROM unnest(
 ON CONFLICT DO NOTHING;
 
 -- name: shown
+-- The passages shown from a step on: every step's best, then their second best.
 SELECT source, start, text, page, heading, header FROM (
     SELECT DISTINCT ON (source, start) * FROM passages
     WHERE run = :run AND step_number >= :since
@@ -59,11 +66,13 @@ SELECT source, start, text, page, heading, header FROM (
 ORDER BY rank, step_number;
 
 -- name: allow
+-- Let a run open these URLs.
 INSERT INTO links
 SELECT :run, md5(plain)::uuid, url FROM unnest(:plain::text[], :urls::text[]) AS u (plain, url) ORDER BY 2
 ON CONFLICT DO NOTHING;
 
 -- name: provenance
+-- Where a run may have met a URL: as a link, or in what a person wrote or approved.
 SELECT (SELECT url FROM links WHERE run = r.id AND hash = md5(:url)::uuid) AS seen,
        ARRAY[goal, request ->> 'instructions']
            || ARRAY(SELECT text FROM messages WHERE run = r.id)
