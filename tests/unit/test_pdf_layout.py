@@ -123,3 +123,40 @@ def test_the_first_word_of_a_tall_name_is_not_given_to_its_neighbours():
     )
 
     assert text.splitlines()[0] == "|  | Local | Foreign flags | Total |"
+
+
+def test_a_cell_that_is_centred_on_its_row_keeps_its_first_line():
+    text = text_of(
+        *[
+            (50, y, day)
+            for y, day in ((100, "Day"), (116, "Monday"), (138, "Tuesday"), (160, "Friday"))
+        ],
+        *[
+            (150, y, words)
+            for y, words in ((100, "For"), (116, "Pay"), (132, "Rent to"), (144, "Orrin"))
+        ],
+        *[(300, y, sum_) for y, sum_ in ((100, "Sum"), (116, "2,000"), (138, "800"), (160, "15"))],
+    )
+
+    assert text.splitlines()[2:4] == [
+        "| Monday | Pay | 2,000 |",
+        "| Tuesday | Rent to Orrin | 800 |",
+    ]
+
+
+def test_a_ruled_table_keeps_a_header_of_two_rows():
+    text = text_of(
+        *(rule(45, y, 250, y) for y in (88, 118, 132, 146)),
+        rule(90, 104, 250, 104),
+        *(rule(x, 88, x, 146) for x in (45, 90, 170, 250)),
+        *(rule(x, 104, x, 146) for x in (130, 210)),
+        *[(50, 107, "Site"), (118, 100, "2024"), (198, 100, "2025")],
+        *column(50, 128, "Alder", "Birch"),
+        *(
+            p
+            for n in range(4)
+            for p in column(95 + 40 * n, 114, ["In", "Out"][n % 2], f"{n}1", f"{n}2")
+        ),
+    )
+
+    assert text.splitlines()[0] == "| Site | 2024 In | 2024 Out | 2025 In | 2025 Out |"
