@@ -17,7 +17,7 @@ from pathlib import Path
 
 from perdure.activities.model import Model
 from perdure.activities.prompts import render
-from perdure.citations.check import LOOKS, Check
+from perdure.citations.check import MAX_PASSES, Check
 from perdure.citations.judge import GIVE_VERDICTS, Batch, Judgement
 from perdure.citations.report import Report
 from perdure.contracts import SourceText
@@ -47,11 +47,11 @@ async def judge(model: Model, batch: Batch, spent: Counter[str]) -> list[Judgeme
 async def check(model: Model, name: str, checking: Check) -> tuple[Report, list[list[Judgement]]]:
     spent: Counter[str] = Counter()
     looks = []
-    for _ in range(LOOKS):
+    for _ in range(MAX_PASSES):
         batches = await asyncio.to_thread(checking.batches, _ROOM)
         answers = await asyncio.gather(*(judge(model, batch, spent) for batch in batches))
         looks.append([judgement for answer in answers for judgement in answer])
-        await asyncio.to_thread(checking.hear, looks[-1])
+        await asyncio.to_thread(checking.apply_verdicts, looks[-1])
     print(f"{name}: {spent['calls']} calls, {spent['tokens']:,} tokens")
     return checking.finish(), looks
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from perdure.citations.check import LOOKS, Check
+from perdure.citations.check import MAX_PASSES, Check
 from perdure.citations.judge import Judgement
 from perdure.contracts import SourceText
 
@@ -39,8 +39,8 @@ def silent(batch):
 
 def finish(markdown, judge=silent, *, sources=SOURCES, **options):
     check = Check(markdown, sources, **options)
-    for _ in range(LOOKS):
-        check.hear([j for batch in check.batches(100_000) for j in judge(batch)])
+    for _ in range(MAX_PASSES):
+        check.apply_verdicts([j for batch in check.batches(100_000) for j in judge(batch)])
     return check.finish()
 
 

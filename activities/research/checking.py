@@ -10,7 +10,7 @@ from perdure.activities.prompts import fitted, render
 from perdure.activities.research.planning import goal_of, notebook_of
 from perdure.activities.research.writing import unanswered
 from perdure.activities.turn_context import TurnContext, turn_activity
-from perdure.citations.check import LOOKS, Check
+from perdure.citations.check import MAX_PASSES, Check
 from perdure.citations.judge import GIVE_VERDICTS, Batch, Judgement
 from perdure.contracts import MAX_TEXT, StepStatus
 from perdure.messages.transcript import PromptHeader, Transcript
@@ -31,12 +31,12 @@ async def verify(context: TurnContext) -> NewTurn:
         await context.sources.texts(longest=_LONGEST_SOURCE),
         await context.sources.shown(),
     )
-    heard = await context.resources.database.rows(sql.verdicts, run=turn.run, draft=draft)
+    judged = await context.resources.database.rows(sql.verdicts, run=turn.run, draft=draft)
     check = await asyncio.to_thread(Check, text, sources, shown, goal_of(context, MAX_TEXT))
-    await asyncio.to_thread(_hear, check, [row["result"] for row in heard])
+    await asyncio.to_thread(_apply_verdicts, check, [row["result"] for row in judged])
 
     room = prompt_room(context) * _CHARACTERS_PER_TOKEN
-    may_ask = turn.part < LOOKS and not turn.why
+    may_ask = turn.part < MAX_PASSES and not turn.why
     if may_ask and (batches := await asyncio.to_thread(check.batches, room)):
         label = "For a second look" if turn.part else "For the judge"
         steps = [NewStep(tool_result=f"{label}: {_claims(batch.ids)}.") for batch in batches]
@@ -73,9 +73,11 @@ async def judge(context: TurnContext) -> NewTurn:
     )
 
 
-def _hear(check: Check, results: Sequence[Mapping[str, Any]]) -> None:
+def _apply_verdicts(check: Check, results: Sequence[Mapping[str, Any]]) -> None:
     for _, look in groupby(results, key=lambda result: result["look"]):
-        check.hear([Judgement(**verdict) for result in look for verdict in result["verdicts"]])
+        check.apply_verdicts(
+            [Judgement(**verdict) for result in look for verdict in result["verdicts"]]
+        )
 
 
 def _claims(ids: Sequence[int]) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from perdure.citations.draft import Claim, Draft, measurements
 from perdure.citations.evidence import Lookup, cited_passages
-from perdure.citations.figures import stated
+from perdure.citations.figure_reader import figures_in_source
 from perdure.citations.findings import Finding, Verifier
 from perdure.citations.judge import Batch, Judgement, OpenClaim, batches
 from perdure.citations.prose import sources_of
@@ -15,7 +15,7 @@ from perdure.contracts import SourceText, Verdict
 from perdure.documents.passages import Passage, split
 from perdure.text import clean
 
-LOOKS = 2
+MAX_PASSES = 2
 """How often a claim may go to the judge. A second look has code's objection and a wider search."""
 
 _MOST_TABLE_PASSAGES = 24
@@ -28,7 +28,7 @@ _HAS_A_FIGURE = Finding(
 
 
 class Check:
-    """Give `batches` to a judge and its answers to `hear`, up to `LOOKS` times. Then `finish`.
+    """Give `batches` to a judge and its answers to `apply_verdicts`, and at last call `finish`.
 
     Args:
         evidence: The passages that the writer had. Without them, the sources are searched.
@@ -52,7 +52,9 @@ class Check:
     @property
     def claims(self) -> list[str]:
         """Each sentence and row that may assert a fact, as plain text."""
-        return [self._draft.says(claim) for claim in self._draft.claims if not claim.signpost]
+        return [
+            self._draft.plain_text(claim) for claim in self._draft.claims if not claim.introductory
+        ]
 
     def batches(self, characters: int) -> list[Batch]:
         """The open claims, in batches for a prompt with room for so many characters."""
@@ -74,7 +76,7 @@ class Check:
         titles = {n: source.title for n, source in self._sources.items()}
         return batches(self._draft, open_claims, titles, characters)
 
-    def hear(self, judgements: Iterable[Judgement]) -> None:
+    def apply_verdicts(self, judgements: Iterable[Judgement]) -> None:
         open_ = {claim.id: claim for claim in self._open()}
         dismissed = {}
         for judgement in judgements:
@@ -88,14 +90,16 @@ class Check:
     def _question_dismissals(self, dismissed: Mapping[Claim, Judgement]) -> None:
         """Ask once more about a "no claim" with a figure that no supported claim has."""
         supported = [
-            self._draft.says(claim, finding.rewording)
+            self._draft.plain_text(claim, finding.rewording)
             for claim, finding in self._findings.items()
             if finding and finding.verdict.supported
         ]
-        known = {f.numbers for text in [self._goal, *supported] for f in stated(text)}
+        known = {f.numbers for text in [self._goal, *supported] for f in figures_in_source(text)}
         for claim, judgement in dismissed.items():
-            own = {f.numbers for text in judgement.own_figures for f in stated(str(text))}
-            figures = measurements(self._draft.says(claim))
+            own = {
+                f.numbers for text in judgement.own_figures for f in figures_in_source(str(text))
+            }
+            figures = measurements(self._draft.plain_text(claim))
             if any(f.numbers not in known and f.numbers not in own for f in figures):
                 self._findings[claim] = _HAS_A_FIGURE
 
@@ -103,7 +107,7 @@ class Check:
         findings = {
             claim: finding
             for claim, finding in self._findings.items()
-            if finding and not (claim.signpost and finding is _NO_VERDICT)
+            if finding and not (claim.introductory and finding is _NO_VERDICT)
         }
         return write_report(self._draft, findings, self._sources, self._nearest(findings), appendix)
 
@@ -119,13 +123,13 @@ class Check:
         subject = [*block.headings[-1:], *(self._draft.plain(p.text) for p in block.pieces[:1])]
         # A short opening, such as "**Apple.**", names the subject of its paragraph.
         named = [text for text in subject if len(text) < 30]
-        return " ".join([*named, self._draft.says(claim), finding.search])
+        return " ".join([*named, self._draft.plain_text(claim), finding.search])
 
     def _passages(self, claim: Claim, query: str, lookup: Lookup) -> list[Passage]:
         """The passages that a claim cites, or else the likeliest of the sources that it cites."""
         cited = cited_passages(claim.cites, self._evidence)
         if not claim.cites:
-            return [] if claim.signpost else lookup.best(query, None, 3)
+            return [] if claim.introductory else lookup.best(query, None, 3)
         unplaced = [n for n in sources_of(claim.cites) if all(p.source != n for p in cited)]
         for n in unplaced:
             # In another language no word matches, but the claim was still written from these.

@@ -15,7 +15,8 @@ from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from perdure.citations.bibliography import without_source_list
-from perdure.citations.figures import Figure, claimed
+from perdure.citations.figure_reader import figures_in_claim
+from perdure.citations.figures import Figure
 from perdure.citations.latex import math
 from perdure.citations.prose import MARKER, REMOVED, Cite, Prose
 from perdure.citations.sentences import sentences
@@ -62,8 +63,8 @@ class Claim:
     block: Block
     inherited: list[Cite] = field(default_factory=list)
     """Citations that stand elsewhere for it: in its table's header, or on a line of their own."""
-    signpost: bool = False
-    """An uncited heading, question or lead-in, which is left alone unless a judge objects."""
+    introductory: bool = False
+    """An uncited heading, label, question or lead-in. It is left alone unless a judge objects."""
 
     @property
     def is_row(self) -> bool:
@@ -106,7 +107,7 @@ class Draft:
     def cited(self, text: str) -> str:
         return self._prose.cited(text)
 
-    def says(self, claim: Claim, texts: Sequence[str] | None = None) -> str:
+    def plain_text(self, claim: Claim, texts: Sequence[str] | None = None) -> str:
         """A claim as plain text, or what it would be with these texts. A row names its columns."""
         cells = [self.plain(text) for text in texts or (piece.text for piece in claim.pieces)]
         if not claim.is_row:
@@ -124,7 +125,7 @@ class Draft:
         texts = [self._read(_PARSER.parseInline(part)[0]) for part in parts]
         old = claim.pieces[-1].text
         texts[-1] += old[len(old.rstrip()) :]
-        return texts if terms(self.says(claim, texts)) else None
+        return texts if terms(self.plain_text(claim, texts)) else None
 
     def edited(self, edits: Mapping[Piece, str]) -> dict[Node, str]:
         """Each line with the edits made, in reading order."""
@@ -163,10 +164,12 @@ class Draft:
             return
         emphasised = piece.text.startswith("*") and piece.text.rstrip().endswith("*")
         is_label = emphasised and len(terms(said)) <= _LONGEST_LABEL
-        introduces = is_heading or is_label or said.endswith((":", "：", "?", "？"))
-        signpost = introduces and not cites and not measurements(said)
-        if not signpost or len(terms(said)) > 1:  # One word asserts nothing.
-            self.claims.append(Claim(len(self.claims) + 1, [piece], block, signpost=signpost))
+        leads_in = is_heading or is_label or said.endswith((":", "：", "?", "？"))
+        introductory = leads_in and not cites and not measurements(said)
+        if not introductory or len(terms(said)) > 1:  # One word asserts nothing.
+            self.claims.append(
+                Claim(len(self.claims) + 1, [piece], block, introductory=introductory)
+            )
 
     def _read_table(self, table: Node) -> None:
         rows = []
@@ -185,12 +188,12 @@ class Draft:
             if not is_label or measurements(first) or any(markers(cell.text) for cell in cells):
                 self.claims.append(Claim(number, cells, block, [*inherited]))
             elif len(terms(first)) > 1:
-                self.claims.append(Claim(number, cells, block, signpost=True))
+                self.claims.append(Claim(number, cells, block, introductory=True))
 
 
 def measurements(text: str) -> list[Figure]:
     """The figures that have a unit, a scale or a currency. The 5 of "5 risks" is none."""
-    return [f for f in claimed(text) if f.units or f.powers or f.currencies]
+    return [f for f in figures_in_claim(text) if f.units or f.powers or f.currencies]
 
 
 def markers(text: str) -> list[Cite]:

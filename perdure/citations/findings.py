@@ -55,7 +55,7 @@ class Verifier:
 
     def own_statement(self, claim: Claim) -> Finding | None:
         """The finding, if the claim is word for word a whole sentence of each source it cites."""
-        said = self._draft.says(claim)
+        said = self._draft.plain_text(claim)
         if claim.is_row or len(terms(said)) < _LEAST_STATEMENT or _REFERS_BACK.match(said):
             return None
         if any(self._is_computation(cite.source) for cite in claim.cites):
@@ -117,11 +117,13 @@ class Verifier:
         texts, rewording = [piece.text for piece in claim.pieces], None
         if judgement.verdict == "corrected":
             rewording = self._draft.reword(claim, clean(judgement.correction))
-            if rewording is None or self._draft.says(claim, rewording) == self._draft.says(claim):
+            if rewording is None or self._draft.plain_text(
+                claim, rewording
+            ) == self._draft.plain_text(claim):
                 remedy = "Give the whole sentence, or the whole row with each of its cells."
                 raise _Objection(Verdict.UNSUPPORTED, "The correction did not fit.", remedy)
             texts = rewording
-        self._check_quoted_words(self._draft.says(claim, texts), [*quotations])
+        self._check_quoted_words(self._draft.plain_text(claim, texts), [*quotations])
         figures = FigureCheck(self._draft, claim, texts, judgement)
         for n, found in quotations.items():
             figures.add_evidence(self._sources[n], found, is_printed=self._is_computation(n))

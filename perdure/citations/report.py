@@ -108,7 +108,7 @@ def _checked_claim(draft: Draft, claim: Claim, finding: Finding) -> CheckedClaim
         kept = [n for n in sources if stays and n not in finding.wrong_sources]
         sources = list(dict.fromkeys([*kept, *finding.quotations]))
     return CheckedClaim(
-        claim, finding, draft.says(claim), draft.says(claim, finding.rewording), sources
+        claim, finding, draft.plain_text(claim), draft.plain_text(claim, finding.rewording), sources
     )
 
 

@@ -113,7 +113,7 @@ def test_sources_are_numbered_from_one_in_the_order_of_citation():
     ],
 )
 def test_a_real_section_that_is_headed_sources_stays(section):
-    markdown = f"# Air\n\n{PRICE} [1].\n\n{section}"
+    markdown = f"# Oil\n\n{PRICE} [1].\n\n{section}"
     assert body(markdown, says("no_claim")) == markdown
 
 
@@ -138,7 +138,7 @@ def test_a_source_list_that_the_model_wrote_is_replaced(listed):
 
 def test_a_closing_list_of_findings_is_not_taken_for_a_source_list():
     markdown = f"# Oil\n\nIntro.\n\n## Findings\n\n- [1] {PRICE}.\n- {BEES} [2]"
-    assert body(markdown, says("no_claim")) == markdown
+    assert body(markdown, says("no_claim")).replace(" [unchecked]", "") == markdown
 
 
 def active_parts(markdown):

@@ -274,10 +274,10 @@ def test_a_second_look_has_codes_objection_and_the_judges_search():
     check = Check("Sales were $12 million [1#0].", {1: source(1, text)}, split(text, 1)[:1])
     [first] = check.batches(100_000)
     assert "Turnover" not in first.prompt(100_000)
-    check.hear(says("not_found", search="turnover")(first))
+    check.apply_verdicts(says("not_found", search="turnover")(first))
     [second] = check.batches(100_000)
     assert "Turnover" in second.prompt(100_000)
-    check.hear(says("supported", "Sales were strong")(second))
+    check.apply_verdicts(says("supported", "Sales were strong")(second))
     assert "does not give $12 million" in check.batches(100_000)[0].claims
 
 
@@ -287,7 +287,7 @@ def test_a_ranking_gets_a_second_look_beside_the_evidence_for_every_row():
     check = Check(markdown, sources, [p for n, s in sources.items() for p in split(s.text, n)])
     [first] = check.batches(100_000)
     row = says("supported", ("2#0", "Pella: 30"))(first)[0]
-    check.hear([row, says("not_found", search="rivals")(first)[1]])
+    check.apply_verdicts([row, says("not_found", search="rivals")(first)[1]])
     assert "Pella: 30" in check.batches(100_000)[0].prompt(100_000)
 
 
