@@ -59,10 +59,11 @@ def test_the_structure_of_a_report_survives_and_each_part_is_checked():
     )
 
     def judge(batch):
-        return says("supported", PRICE)(batch)[-1:] if "Price of" in batch.claims else []
+        quotes = {1: EMBARGO, 2: PRICE, 3: ("2", BEES), 5: ("2", BEES), 6: PRICE}
+        return [j for n, q in quotes.items() for j in says("supported", q)(batch) if j.id == n]
 
     assert body(markdown, judge) == markdown
-    assert finish(markdown, judge).summary == "Claims: 4 quoted, 1 confirmed."
+    assert [citation.supported for citation in finish(markdown, judge).citations] == [True] * 5
 
 
 @pytest.mark.parametrize(
@@ -98,10 +99,14 @@ def test_citations_and_links_that_name_no_source_go_and_the_reader_is_told():
 
 def test_sources_are_numbered_from_one_in_the_order_of_citation():
     sources = {4: source(4, f"{PRICE}.", "Oil"), 60: source(60, f"{BEES}.", "Bees")}
-    report = finish(f"{BEES} [60#0]. {PRICE} [4].", sources=sources | {5: source(5, "Unread")})
-    assert report.text.startswith(f"{BEES} [1]. {PRICE} [2].\n\n## Sources\n\n- [1] [Bees]")
+    report = finish(
+        f"{BEES} [60#0].\n\n## Oil\n\n{PRICE} [4].", sources=sources | {5: source(5, "Unread")}
+    )
+    assert report.text.startswith(
+        f"{BEES} [1].\n\n## Oil\n\n{PRICE} [2].\n\n## Sources\n\n- [1] [Bees]"
+    )
     assert [(c.source, c.read_as) for c in report.citations] == [(1, 60), (2, 4)]
-    assert report.body == f"{BEES} [60#0]. {PRICE} [4]."
+    assert report.body == f"{BEES} [60#0].\n\n## Oil\n\n{PRICE} [4]."
 
 
 @pytest.mark.parametrize(
