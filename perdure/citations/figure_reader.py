@@ -132,7 +132,9 @@ def _read(match: re.Match[str], point: str | None) -> list[Figure]:
 
     rate, hedge = _RATE.match(after), _HEDGE.search(before)
     row = text[max(0, start - 200) : start].rpartition("\n")[2]
-    whole_cell = row.startswith("|") and numbers[0] % 1 == 0 and not _PRICE_ROW.search(row)
+    whole_cell = (
+        row.startswith("|") and numbers[0] == int(numbers[0]) and not _PRICE_ROW.search(row)
+    )
     figure = Figure(
         written,
         start,

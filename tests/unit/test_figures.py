@@ -68,6 +68,7 @@ def table(column, cell, lead=""):
         ("67% agreed", "75% agreed", "Two-thirds agreed"),
         ("One in five agreed", "25% agreed", "20% agreed"),
         ("It grew 3X", "It grew 15X", "It grew 3X in all"),
+        ("It is 1e99", "It is 1e98", "| Limit | 1e99 |"),
         ("It is 1,500,000", "It is 1.5e9", "It is 1.5e6"),
         ("Take 0.25 tablets", "Take ½ tablet", "Take ¼ tablet"),
         ("It has 12,000 staff", "It has 13,000 staff", "It has 12,034 staff"),
