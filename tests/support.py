@@ -136,7 +136,8 @@ def researcher(questions, *, gaps=list, report=None):
             case "research":
                 return next(_quotes("\n".join(request.results)), "I found nothing.")
         passages = request.messages[1].text.partition("# Passages\n")[2]
-        return report or "# Report\n\n" + " ".join(_quotes(passages))
+        # As a list, since a sentence that follows another on a different subject needs a judge.
+        return report or "# Report\n\n" + "\n".join(f"- {quote}" for quote in _quotes(passages))
 
     return respond
 

@@ -173,7 +173,7 @@ async def test_a_deep_report_is_outlined_and_its_sections_written_side_by_side(
     client, model, island
 ):
     usual, both_asked = researcher(QUESTIONS), asyncio.Event()
-    sections = [{"heading": "Light", "notes": [1]}, {"heading": "Birds", "notes": [3]}]
+    sections = [{"heading": "Lighthouse", "notes": [1]}, {"heading": "Puffins", "notes": [3]}]
 
     def respond(request):
         if "outline" in request.tools:
@@ -187,8 +187,8 @@ async def test_a_deep_report_is_outlined_and_its_sections_written_side_by_side(
     model.respond(respond)
     run = await research(client, depth="deep")
     assert run.final_answer.startswith(
-        f"# The island\n\n## Light\n\n{FACTS['lighthouse'][:-1]} [1].\n\n"
-        f"## Birds\n\n{FACTS['puffins'][:-1]} [2].\n\n## Sources"
+        f"# The island\n\n## Lighthouse\n\n- {FACTS['lighthouse'][:-1]} [1].\n\n"
+        f"## Puffins\n\n- {FACTS['puffins'][:-1]} [2].\n\n## Sources"
     )
     assert (await client.replay(run.run_id)).matches
 

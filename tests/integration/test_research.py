@@ -214,7 +214,9 @@ async def test_recalled_notes_are_cited_without_a_new_search(client, model, web,
 async def test_a_callers_tool_becomes_a_source_and_is_not_remembered(client, model, ledger):
     usual = researcher(["Tea?"], report="Tea costs 7 coins [1].")
     model.script(call("plan", questions=["Tea?"]), call("look_up", item="tea"))
-    model.respond(usual)
+    verdict = {"id": 1, "verdict": "supported", "quotes": [{"text": "tea costs 7 coins"}]}
+    judged = call("give_verdicts", verdicts=[verdict])
+    model.respond(lambda request: judged if stage_of(request) == "verify" else usual(request))
     run = await research(client, tools=["look_up"], context=ledger.context, memory=True)
     assert run.citations[0].supported
     assert run.steps[-1].tool_result.startswith("Not remembered")
