@@ -176,7 +176,7 @@ async def test_research_shows_its_rounds_and_a_citation_opens_its_passage(page, 
     await expect(page.locator("mark.unchecked")).to_contain_text("Otters repair")
     await expect(page.locator(".answer-head")).to_contain_text("1 unchecked")
 
-    cite = page.locator(".prose p").get_by_title("Cold weather").first
+    cite = page.locator(".prose li").get_by_title("Cold weather").first
     await cite.press("Enter")
     source = page.get_by_role("complementary", name="Source")
     await expect(source.locator("mark")).to_contain_text(PUMPS)
