@@ -173,12 +173,15 @@ UNITS = Vocabulary(
         "lbs?|(?i:pounds?(?! sterling))": Unit("g", Decimal("453.59237")),
         "(?i:gallons?)": Unit("[lL]", Decimal("3.785412")),
         rf"(?i:se[ck]onds?|sekunden?|secs?|секунд{LETTER}*)|秒": Unit("s"),
+        r"(?<!\d0)s": Unit("s"),  # But not in "the 1990s".
+        "h": Unit("s", Decimal(3600)),
+        r"(?<!\d)d": Unit("s", Decimal(86_400)),
         rf"(?i:minut[eo][sn]?|mins?|минут{LETTER}*)|分钟": Unit("s", Decimal(60)),
         "(?i:hours?|hrs?|stunden?|heures?|horas?|час(?:а|ов)?)|小时": Unit("s", Decimal(3600)),
         "(?i:days?|tage?n?|jours?|días?|дн(?:я|ей)|день)|天": Unit("s", Decimal(86_400)),
         rf"(?i:weeks?|wochen?|semaines?|semanas?|недел{LETTER}+)|周": Unit("s", Decimal(604_800)),
         rf"(?i:months?|monate?n?|mois|meses|месяц{LETTER}*)|个月": Unit("months"),
-        "(?i:years?|jahre?n?|ans|años?|лет|года?)|年|岁": Unit("months", Decimal(12)),
+        "(?i:years?|yrs?|jahre?n?|ans|años?|лет|года?)|年|岁": Unit("months", Decimal(12)),
         "(?i:decades?)": Unit("months", Decimal(120)),
     }
 )
