@@ -9,6 +9,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 from weakref import WeakValueDictionary
@@ -19,6 +20,8 @@ from temporalio import activity
 from perdure.store.database import Query
 from perdure.store.journal import Journal, sql
 
+MOST_CRASHES = 10
+"""After so many workers have died during a call, it is given up, whatever the cause."""
 _POLL_SECONDS = 0.25
 _locks: WeakValueDictionary[tuple[str, UUID, str], asyncio.Lock] = WeakValueDictionary()
 
@@ -31,6 +34,8 @@ class Claim:
     attempts: int = 0
     failures: int = 0
     crashes: int = 0
+    on_trial: bool = False
+    """The last attempt died while it was its worker's only suspect for crashes."""
     finished: bool = False
     """Its result is recorded, which ends the claim."""
 
@@ -47,7 +52,9 @@ async def claim_call(
             while True:
                 row = await journal.query(query, key=key, **values)
                 if counts := row["claim"]:
-                    claim = Claim(key, counts["attempts"], counts["failures"], counts["crashes"])
+                    claim = Claim(
+                        key, *itemgetter("attempts", "failures", "crashes", "on_trial")(counts)
+                    )
                     break
                 if row.get("recorded"):
                     claim.finished = True

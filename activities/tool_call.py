@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -14,7 +14,7 @@ from uuid import uuid4, uuid5
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from perdure.activities.claims import Claim, claim_call
+from perdure.activities.claims import MOST_CRASHES, Claim, claim_call
 from perdure.activities.model.budget import Budget
 from perdure.activities.repeats import Repeat, find_repeats
 from perdure.activities.research.tool_sources import label_passages, store_as_source
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 LONGEST_KEPT = 1_000_000  # Bytes of a result.
 MOST_ATTEMPTS = 4  # Of a tool that raises `RetryTool`.
-MOST_CRASHES = 3
+_CRASHES_BEFORE_TRIAL = 2
 
 Row = Mapping[str, Any]
 _INTERRUPTED = ToolResult(
@@ -80,7 +80,7 @@ class _ToolCall:
             return await self._complete(ToolResult(StepStatus.FAILED, unknown))
         if not isinstance(tool, Tool):
             return await self._wait_for_worker(name)
-        if tool.repeatable and (self.claim.crashes >= MOST_CRASHES or self.step["has_crashed"]):
+        if self.claim.on_trial or self.step["has_crashed"] or self.claim.crashes >= MOST_CRASHES:
             return await self._complete(_crashed(name))
 
         try:
@@ -97,11 +97,13 @@ class _ToolCall:
         own_key = str(uuid5(self.run.journal.run, str(self.ref.number)))
         key = next((repeat.key for repeat in repeats if repeat.key), own_key)
 
+        if self.claim.crashes < _CRASHES_BEFORE_TRIAL or not tool.repeatable:
+            return await self._call(tool, args, key)
         # Calls whose workers keep dying take turns, so that the next crash has only one suspect.
-        is_suspect = self.claim.crashes == MOST_CRASHES - 1
-        if is_suspect and _suspect_running.locked():
+        if _suspect_running.locked():
             raise _try_again("Another call that has crashed workers is running.", 1)
-        async with _suspect_running if is_suspect else nullcontext():
+        async with _suspect_running:
+            await self.run.journal.execute(sql.start_trial, key=self.claim.key)
             return await self._call(tool, args, key)
 
     async def _why_approval(self, tool: Tool, args: Arguments, repeats: list[Repeat]) -> str | None:
@@ -252,7 +254,7 @@ def _result_of(tool: Tool, call: asyncio.Task[str]) -> ToolResult:
 
 
 def _crashed(name: str) -> ToolResult:
-    cause = f"{name} is taken to have crashed the worker {MOST_CRASHES} times, and is not retried."
+    cause = f"{name} is taken to have crashed the worker again and again, and is not retried."
     log.error("%s", cause)
     return ToolResult(StepStatus.FAILED, cause, crashed=True)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from temporalio import activity
 
-from perdure.activities.claims import Claim, claim_call
+from perdure.activities.claims import MOST_CRASHES, Claim, claim_call
 from perdure.activities.resources import Resources, RunContext, current_resources
 from perdure.activities.toolsets import Toolset
 from perdure.errors import PerdureError
@@ -15,8 +15,6 @@ from perdure.messages.transcript import LONGEST_RESULT, PastTurn, UserMessage
 from perdure.store.journal import NewTurn, sql
 from perdure.store.sources import Sources
 from perdure.workflows.protocol import Turn, TurnResult
-
-_MOST_CRASHES = 10
 
 
 class TurnDeferred(Exception):
@@ -84,7 +82,7 @@ async def _steps(
     ) as (claim, row):
         if row["recorded"]:
             return list(row["recorded"])
-        if claim.crashes >= _MOST_CRASHES:
+        if claim.crashes >= MOST_CRASHES:
             raise PerdureError(
                 f"{claim.crashes} workers died during the {turn.stage} stage. "
                 "See their logs, and then resume the run."

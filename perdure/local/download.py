@@ -20,7 +20,8 @@ DOWNLOAD_FAILED = (
 
 async def download(versions: Mapping[str, str], prefix: Path) -> None:
     print(f"Downloading {' and '.join(versions)} from {CHANNEL}, only this once", file=sys.stderr)
-    await asyncio.to_thread(prefix.mkdir)
+    # A cancelled download goes on in rattler's threads for a moment, and may have made it again.
+    await asyncio.to_thread(prefix.mkdir, exist_ok=True)
     # Unpacked files are hard-linked into the prefix, so the scratch folder can be deleted.
     with TemporaryDirectory(dir=prefix, ignore_cleanup_errors=True) as scratch:
         records = await solve(

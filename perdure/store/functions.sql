@@ -197,7 +197,7 @@ BEGIN
         citations = '[]', completed_at = NULL, opened_at = now()
     WHERE id = _run AND completed_at IS NOT NULL;
     IF NOT FOUND THEN RETURN; END IF;
-    UPDATE calls SET attempts = 0, failures = 0, crashes = 0 WHERE run = _run;
+    UPDATE calls SET attempts = 0, failures = 0, crashes = 0, on_trial = false WHERE run = _run;
     DELETE FROM events WHERE run = _run AND kind = 'done';
     PERFORM emit_status(_run);
     FOR _step IN

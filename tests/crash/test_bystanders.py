@@ -83,7 +83,7 @@ async def test_a_tool_that_kills_its_workers_fails_and_spares_the_others(
         supervisor.cancel()
 
     assert [step.status for step in crash.steps] == ["failed", "failed", "completed"]
-    assert "segfault is taken to have crashed the worker 3 times" in crash.steps[0].tool_result
+    assert "segfault is taken to have crashed the worker" in crash.steps[0].tool_result
     assert (len(ledger.calls("segfault")), look.steps[0].status) == (3, "completed")
 
 

@@ -66,6 +66,8 @@ class Cluster:
         self._started: list[Process] = []
         self._program, self._log = "perdure", settings.home / "processes.log"
         self._known_workers: set[str] = set()
+        # One at a time, or a start could take another's new worker for its own.
+        self._starting = {part: asyncio.Lock() for part in Victim}
 
     @asynccontextmanager
     async def running(self, *, workers: int) -> AsyncIterator["Cluster"]:
@@ -97,7 +99,8 @@ class Cluster:
         try:
             async with asyncio.timeout(TIMEOUT):
                 if part in (Victim.WORKER, Victim.API):
-                    self.processes[part].append(await self._start_command(part))
+                    async with self._starting[part]:
+                        self.processes[part].append(await self._start_command(part))
                 else:  # Perdure's own processes start an embedded server again.
                     pids = self.stack.pids
                     while pids().get(part) in (killed, None) or not await self._is_healthy():  # noqa: ASYNC110

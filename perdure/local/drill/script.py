@@ -58,10 +58,9 @@ def reply(request: Request) -> tuple[str, Call | None]:
             return "Nothing is missing.", call("reflect", gaps=[])
         case "synthesize":
             return f"{_quotations(task)}\n\nReport on {run_in(task)}", None
-        case "verify":  # The report quotes its sources, so only its last line comes to the judge.
-            ids = re.findall(r"Claim (\d+):", task)
-            verdicts = [{"id": int(id), "verdict": "no_claim"} for id in ids]
-            return "No claim.", call("give_verdicts", verdicts=verdicts)
+        case "verify" | "second look":
+            verdicts = [_verdict(*claim) for claim in re.findall(r"Claim (\d+): (.*)", task)]
+            return "Checked.", call("give_verdicts", verdicts=verdicts)
         case question if not request.results:
             return "Searching.", call("web_search", query=question)
     return _quotations(request.results[-1]), None
@@ -80,8 +79,18 @@ def _pay_next(request: Request) -> tuple[str, Call]:
     return f"Paying invoice {invoice}.", call("pay_invoice", invoice=invoice)
 
 
+def _verdict(number: str, claim: str) -> dict[str, object]:
+    """A cited claim repeats its passage. The last line only names the run."""
+    if not (cited := re.match(r"(.*) \[(\d+#\d+)\]", claim)):
+        return {"id": int(number), "verdict": "no_claim"}
+    quote = {"passage": cited[2], "text": cited[1]}
+    return {"id": int(number), "verdict": "supported", "quotes": [quote]}
+
+
 def _stage(request: Request) -> str:
     """The stage's name, or in a round of research the sub-question."""
+    if "(second look)" in request.messages[1].text:  # A nonce's digits can pass for a figure.
+        return "second look"
     stages = {"pay_invoice": "act", "plan": "plan", "reflect": "reflect", "give_verdicts": "verify"}
     for tool, stage in stages.items():
         if tool in request.tools:

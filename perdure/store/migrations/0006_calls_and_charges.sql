@@ -101,6 +101,7 @@ CREATE TABLE calls (
     attempts integer NOT NULL DEFAULT 0,
     failures integer NOT NULL DEFAULT 0,  -- attempts that count towards giving up
     crashes  integer NOT NULL DEFAULT 0,  -- attempts whose worker died
+    on_trial boolean NOT NULL DEFAULT false,  -- it is running as its worker's only suspect for crashes
     PRIMARY KEY (run, key)
 );
 ALTER TABLE workers ADD reporting_since timestamptz NOT NULL DEFAULT '-infinity';  -- without a gap

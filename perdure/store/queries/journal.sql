@@ -77,9 +77,14 @@ ORDER BY coalesce(idempotency_key, run || ' ' || step_number), run <> :run, deci
 
 -- name: release_call
 -- Give up a claim on a call that has no result, keeping its counts.
-UPDATE calls SET worker = NULL, attempts = greatest(attempts, :attempts), failures = greatest(failures, :failures)
+UPDATE calls SET
+    worker = NULL, on_trial = false, attempts = greatest(attempts, :attempts), failures = greatest(failures, :failures)
 WHERE run = :run AND key = :key AND worker = :worker
 RETURNING charge_lost_calls(run, key);
+
+-- name: start_trial
+-- Mark a call as the one to blame if its worker now dies.
+UPDATE calls SET on_trial = true WHERE run = :run AND key = :key AND worker = :worker;
 
 -- name: suspend_step
 -- Have a step wait for a person or a worker.
