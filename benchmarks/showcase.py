@@ -134,7 +134,7 @@ class Researcher:
 
 
 def _verdicts(request):
-    """Confirm each claim by the passage that has most of its words."""
+    """Confirm each claim but the invented one, by the passages that have most of its words."""
     passages, _, claims = request.messages[1].text.partition("\n\n# Claims\n")
     lines = [
         (label, line)
@@ -148,6 +148,8 @@ def _verdicts(request):
         best = sorted(cited, key=lambda line: -len(words.intersection(line[1].split())))[:2]
         quotes = [{"passage": label, "text": line} for label, line in best]
         verdict = "supported" if "[" in claim else "no_claim"
+        if "regional grant" in claim:
+            verdict = "not_found"
         verdicts.append({"id": id, "verdict": verdict, "quotes": quotes})
     return verdicts
 

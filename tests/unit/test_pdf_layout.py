@@ -65,6 +65,21 @@ def test_a_ruled_table_keeps_wrapped_and_merged_cells():
     ]
 
 
+def test_a_total_is_not_named_after_the_heading_below_it():
+    text = text_of(
+        *(rule(45, y, 560, y) for y in (104, 118, 156, 170)),
+        rule(470, 104, 470, 118),
+        *column(50, 100, "Income", "Ferries", "Total"),
+        *column(400, 100, "2024", "1,200", "1,200"),
+        *column(500, 100, "2025", "1,350", "1,350"),
+        *column(50, 152, "Profit", "Ferries", "Total"),
+        *column(400, 166, "300", "300"),
+        *column(500, 166, "410", "410"),
+    )
+
+    assert text.splitlines()[3:5] == ["| Total | 1,200 | 1,350 |", "| Profit |  |  |"]
+
+
 def test_narrow_columns_of_prose_are_read_one_after_the_other():
     left = [f"the left column goes on with line {n} of it" for n in "abcdef"]
     right = [f"and the right one has its own line {n} too" for n in "abcdef"]

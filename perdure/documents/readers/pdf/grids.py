@@ -131,7 +131,18 @@ def _bands(lines: list[_Line], horizontal: list[Rule], box: Piece) -> list[list[
     bands = [list(band) for _, band in groupby(lines, lambda line: bisect(cuts, line[0].y))]
     # Rules only under the header, or around groups of rows, leave several rows in one band.
     crowded = any(sum(map(_has_figures, band)) > 1 for band in bands)
-    return bands if len(bands) > 2 and not crowded else []
+    return (
+        [row for band in bands for row in _parted(band)] if len(bands) > 2 and not crowded else []
+    )
+
+
+def _parted(band: list[_Line]) -> list[list[_Line]]:
+    """A band's rows: the next group's heading may stand, after a gap, below a row of figures."""
+    for at, (above, line) in enumerate(pairwise(band), 1):
+        apart = line[0].top - above[0].bottom >= 0.6 * line[0].height
+        if apart and _has_figures(above) and len(line) == 1 and line[0].left < above[0].right:
+            return [band[:at], band[at:]]
+    return [band]
 
 
 def _wrapped(lines: list[_Line], columns: list[Piece]) -> list[list[_Line]]:
