@@ -140,6 +140,7 @@ def _verdicts(request):
         (label, line)
         for label, text in re.findall(r"(?s)(\[\d+#\d+\])(.*?)(?=\n\n\[\d|\Z)", passages)
         for line in text.split("\n")
+        if line
     ]
     verdicts = []
     for id, claim in re.findall(r"Claim (\d+): (.*)", claims):
