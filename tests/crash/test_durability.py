@@ -141,7 +141,8 @@ async def test_a_run_that_no_worker_can_serve_fails_when_one_comes(client, conne
 
 
 async def test_no_key_reaches_a_history_a_row_or_a_log(client, model, web, processes):
-    key, other = "sk-marker-0123456789abcdef", web.env["TAVILY_API_KEY"]
+    # The database is shared, so the key must be one that no other test writes.
+    key, other = "sk-marker-only-this-worker-has", web.env["TAVILY_API_KEY"]
     web.fail(400, f"Bad key {other}")
     model.script(
         fail(503, f"Busy, {key}"),
